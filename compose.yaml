@@ -1,0 +1,101 @@
+# The course's stack. `./labctl up` drives this file; `docker compose up --wait` works as well.
+# Every service runs one image, through one launcher: src/services/launch.py.
+name: airflow-in-production
+
+x-service: &service
+  image: ${LABKIT_IMAGE:-airflow-in-production}
+  pull_policy: never
+  init: true
+  labels:
+    labkit.stack: ${LABKIT_STACK:-main}
+  environment:
+    STACK_TUNING: ${LABKIT_TUNING:-quick}
+  volumes:
+    - data:/stack
+  stop_grace_period: 3s
+  logging:
+    driver: json-file
+    options: {max-size: 20m, max-file: "2"}
+  depends_on:
+    init: {condition: service_completed_successfully}
+
+x-needs-schema: &needs-schema
+  <<: *service
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    pgbouncer: {condition: service_started}
+
+# Each probe starts a process in a container. Frequent ones would show in the labs' measurements.
+x-health: &health
+  interval: 10s
+  timeout: 8s
+  retries: 3
+  start_period: 300s
+
+services:
+  init:
+    <<: *service
+    command: init
+    depends_on: {}
+    pull_policy: build
+    build:
+      context: .
+      dockerfile: docker/Dockerfile
+      network: ${LABKIT_BUILD_NETWORK:-default}
+      args:
+        BASE_IMAGE: ${LABKIT_BASE_IMAGE:-debian:12-slim}
+        INDEX_URL: ${UV_DEFAULT_INDEX:-${UV_INDEX_URL:-${PIP_INDEX_URL:-}}}
+        EXTRA_INDEX_URL: ${UV_EXTRA_INDEX_URL:-${PIP_EXTRA_INDEX_URL:-}}
+        http_proxy: ${http_proxy:-${HTTP_PROXY:-}}
+        https_proxy: ${https_proxy:-${HTTPS_PROXY:-}}
+        no_proxy: ${no_proxy:-${NO_PROXY:-}}
+
+  postgres:
+    <<: *service
+    command: postgres
+    stop_signal: SIGINT  # Postgres's fast shutdown; SIGTERM waits for every client to leave
+    shm_size: 256m
+    ports: ["127.0.0.1:${LABKIT_POSTGRES_PORT:-}:5432"]
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, postgres]}
+
+  migrate:
+    <<: *service
+    command: migrate
+    depends_on:
+      postgres: {condition: service_started}
+
+  pgbouncer:
+    <<: *service
+    command: pgbouncer
+    ports: ["127.0.0.1:${LABKIT_PGBOUNCER_PORT:-}:6432"]
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, pgbouncer]}
+
+  api-server:
+    <<: *needs-schema
+    command: api-server
+    ports: ["127.0.0.1:${LABKIT_API_SERVER_PORT:-}:8080"]
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, api-server]}
+
+  scheduler:
+    <<: *needs-schema
+    command: scheduler
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, scheduler]}
+
+  dag-processor:
+    <<: *needs-schema
+    command: dag-processor
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, dag-processor]}
+
+  triggerer:
+    <<: *needs-schema
+    command: triggerer
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, triggerer]}
+
+  mock-api:
+    <<: *needs-schema
+    command: mock-api
+    ports: ["127.0.0.1:${LABKIT_MOCK_API_PORT:-}:8000"]
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, mock-api]}
+
+volumes:
+  data:

@@ -1,0 +1,42 @@
+ARG BASE_IMAGE=debian:12-slim
+FROM ${BASE_IMAGE}
+
+COPY docker/install-packages docker/packages.txt /opt/build/
+RUN sh /opt/build/install-packages python3-venv $(cat /opt/build/packages.txt) \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+
+ARG INDEX_URL
+ARG EXTRA_INDEX_URL
+# Any docker/*.pem is trusted for this step, for networks that inspect TLS. A build secret would
+# need BuildKit, which not every engine has.
+COPY docker/requirements.txt docker/*.pem /opt/build/
+RUN cp /etc/ssl/certs/ca-certificates.crt /tmp/trusted.pem \
+    && find /opt/build -name '*.pem' -exec cat {} + >>/tmp/trusted.pem \
+    && export SSL_CERT_FILE=/tmp/trusted.pem PIP_CERT=/tmp/trusted.pem \
+    && set -- ${INDEX_URL:+--index-url "$INDEX_URL"} \
+              ${EXTRA_INDEX_URL:+--extra-index-url "$EXTRA_INDEX_URL"} \
+    && python3 -m venv /tmp/uv \
+    && /tmp/uv/bin/pip install --no-cache-dir "$@" "$(grep '^uv==' /opt/build/requirements.txt)" \
+    && /tmp/uv/bin/uv venv --no-cache --python /usr/bin/python3 /opt/venv \
+    && /tmp/uv/bin/uv pip sync --no-cache --compile-bytecode --python /opt/venv "$@" \
+         /opt/build/requirements.txt \
+    && rm -rf /tmp/uv /tmp/trusted.pem
+
+RUN useradd --create-home stack && install -d -o stack -g stack /stack
+COPY --chown=stack:stack docker /opt/config
+COPY --chown=stack:stack src/services /opt/src/services
+
+# The local runtime sets the same variables: see src/services/settings.py.
+ENV PATH=/opt/venv/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+    LANG=C.UTF-8 \
+    PYTHONPATH=/opt/src \
+    STACK_CONFIG=/opt/config \
+    STACK_DATA=/stack \
+    STACK_BIND=0.0.0.0 \
+    STACK_POSTGRES=postgres:5432 \
+    STACK_PGBOUNCER=pgbouncer:6432 \
+    STACK_API_SERVER=api-server:8080 \
+    STACK_MOCK_API=mock-api:8000
+USER stack
+WORKDIR /stack
+ENTRYPOINT ["python", "-m", "services.launch"]

@@ -1,0 +1,72 @@
+"""`python -m services.launch SERVICE` becomes that service. Both runtimes start everything so."""
+
+import base64
+import os
+import secrets
+import sys
+from collections.abc import Callable
+
+from services import airflow_process, database, metadata, settings
+
+SECRETS = ("database", "admin", "control", "fernet", "jwt", "session")
+
+
+def initialise() -> None:
+    """Create the stack's folders and whichever secrets it lacks."""
+    data = settings.data_folder()
+    for name in ("airflow/dags", "logs", "secrets"):
+        (data / name).mkdir(parents=True, exist_ok=True)
+    (data / "secrets").chmod(0o700)
+    for name in SECRETS:
+        path = data / "secrets" / name
+        if not path.exists():
+            draft = path.with_suffix(".new")
+            draft.write_text(_new_secret(name))
+            draft.replace(path)
+
+
+def _new_secret(name: str) -> str:
+    if name == "fernet":
+        return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+    # People type the admin password.
+    return secrets.token_hex(8 if name == "admin" else 32)
+
+
+def run_mock_api() -> None:
+    metadata.wait_for_schema()
+    _, port = settings.address("mock-api")
+    server = ["uvicorn", "services.mock_api.app:app", "--no-access-log"]
+    options = ["--host", settings.bind_host(), "--port", str(port), "--timeout-keep-alive", "60"]
+    os.execv(sys.executable, [sys.executable, "-m", *server, *options])
+
+
+def run_airflow(*arguments: str) -> None:
+    metadata.wait_for_schema()
+    airflow_process.become(*arguments)
+
+
+SERVICES: dict[str, Callable[[], None]] = {
+    "init": initialise,
+    "postgres": database.run_postgres,
+    "migrate": metadata.migrate,
+    "pgbouncer": database.run_pgbouncer,
+    "api-server": lambda: run_airflow("api-server"),
+    # The log servers would listen on every interface. The API server reads the log folder instead.
+    "scheduler": lambda: run_airflow("scheduler", "--skip-serve-logs"),
+    "triggerer": lambda: run_airflow("triggerer", "--skip-serve-logs"),
+    "dag-processor": lambda: run_airflow("dag-processor"),
+    "mock-api": run_mock_api,
+    "cli": lambda: airflow_process.become(*sys.argv[2:]),
+}
+
+
+def main() -> None:
+    os.environ["STACK_SERVICE"] = sys.argv[1]
+    # Docker can hand its proxy settings to every container. Services only talk to each other.
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+    SERVICES[sys.argv[1]]()
+
+
+if __name__ == "__main__":
+    main()

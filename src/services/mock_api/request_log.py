@@ -1,0 +1,67 @@
+"""The API's own record of who called it and when: the witness in every experiment."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import count
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from services.caller import HEADER, Caller
+from services.gate import Reason
+
+KEPT_CALLS = 100_000
+
+_ids = count(1)
+
+
+@dataclass
+class Call:
+    method: str
+    path: str
+    caller: Caller | None = None
+    #: How many of the API's workers the call keeps busy.
+    workers: int = 0
+    status: int | None = None
+    released: Reason | None = None
+    id: int = field(default_factory=lambda: next(_ids))
+    start: float = field(default_factory=time.time)
+    end: float | None = None
+
+    def to_json(self) -> dict[str, object]:
+        fields = dict(vars(self))
+        caller = fields.pop("caller")
+        return fields | (caller._asdict() if caller else dict.fromkeys(Caller._fields))
+
+
+calls: deque[Call] = deque(maxlen=KEPT_CALLS)
+
+
+class LogRequests:
+    """Logs every request, wrong ones too, apart from health checks and the lab kit's own."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"].startswith(("/health", "/control/")):
+            return await self._app(scope, receive, send)
+        request = Request(scope)
+        call = request.state.call = Call(request.method, scope["path"])
+        calls.append(call)
+
+        async def note_response(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                call.status = message["status"]
+                call.end = call.end or time.time()
+            await send(message)
+
+        app = self._app
+        if header := request.headers.get(HEADER):
+            try:
+                call.caller = Caller.from_header(header)
+            except ValueError:
+                app = JSONResponse({"detail": f"{HEADER} must be dag/run/task/index/try"}, 400)
+        await app(scope, receive, note_response)

@@ -1,0 +1,51 @@
+"""Reads from Airflow's tables whether the scheduler has anything more that it may start."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import psycopg
+
+from services.caller import Caller
+
+# One statement, so that every column describes the same instant.
+_OBSERVE = """
+WITH live_run AS (
+    SELECT dag_run.*, dag.max_active_runs
+    FROM dag_run JOIN dag USING (dag_id)
+    WHERE state IN ('queued', 'running') AND run_after <= now() AND NOT (is_paused OR is_stale)
+), running_run AS (
+    SELECT * FROM live_run WHERE state = 'running'
+)
+SELECT
+    (SELECT json_agg(json_build_array(dag_id, run_id, task_id, map_index, try_number))
+     FROM task_instance WHERE state = 'running'),
+    EXISTS (SELECT FROM task_instance WHERE state = 'queued')
+    OR EXISTS (SELECT FROM running_run WHERE last_scheduling_decision IS NULL)
+    OR EXISTS (SELECT FROM live_run WHERE state = 'queued' AND max_active_runs > (
+        SELECT count(*) FROM running_run WHERE running_run.dag_id = live_run.dag_id)),
+    (SELECT min(last_scheduling_decision) FROM running_run),
+    concat(
+        (SELECT array_agg(counts ORDER BY counts) FROM (
+            SELECT live_run.id, task_instance.state, count(*)
+            FROM live_run JOIN task_instance USING (dag_id, run_id) GROUP BY 1, 2) counts),
+        (SELECT array_agg((pool, slots, include_deferred) ORDER BY pool) FROM slot_pool)),
+    now()
+"""
+
+
+@dataclass(frozen=True)
+class Observation:
+    running: frozenset[Caller]
+    #: A task or a run is on its way to running.
+    starting: bool
+    #: The scheduler has looked at every running DAG run since this time. None if none is running.
+    examined_at: datetime | None
+    #: Differs whenever a task changes state or a pool changes size.
+    summary: str
+    now: datetime
+
+
+async def observe(connection: psycopg.AsyncConnection) -> Observation:
+    cursor = await connection.execute(_OBSERVE)
+    [(running, *rest)] = await cursor.fetchall()
+    return Observation(frozenset(Caller(*task) for task in running or ()), *rest)
