@@ -25,7 +25,7 @@ def run_postgres() -> None:
         # Renamed only when whole, so that an interrupted start leaves no half-made cluster.
         draft = folder / "data.new"
         shutil.rmtree(draft, ignore_errors=True)
-        initdb = [binaries / "initdb", "--no-sync", "--no-locale", "--encoding=UTF8"]
+        initdb = [str(binaries / "initdb"), "--no-sync", "--no-locale", "--encoding=UTF8"]
         login = ["--username=postgres", "--auth=scram-sha-256", f"--pwfile={folder}/password"]
         subprocess.run([*initdb, *login, draft], check=True, close_fds=False)
         draft.rename(cluster)

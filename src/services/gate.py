@@ -37,6 +37,7 @@ class Gate:
         self._mode: Mode = "auto"
         self._held: dict[asyncio.Future[Release], Caller] = {}
         self._summary = ""
+        self._counted_to: datetime | None
         self._start_counting()
 
     @property
@@ -67,8 +68,7 @@ class Gate:
 
     def set_mode(self, mode: Mode) -> None:
         """Also discards `settled`, so that the next answer is about what happens from now on."""
-        if mode == "hold" or mode != self._mode:
-            self._start_counting()
+        self._start_counting()
         self._mode = mode
         if mode == "cancel":
             self.release()
@@ -99,4 +99,4 @@ class Gate:
     def _start_counting(self) -> None:
         self._changed = time.monotonic()
         self._quiet_loops = 0
-        self._counted_to: datetime | None = None
+        self._counted_to = None

@@ -38,14 +38,19 @@ class Observation:
     running: frozenset[Caller]
     #: A task or a run is on its way to running.
     starting: bool
-    #: The scheduler has looked at every running DAG run since this time. None if none is running.
+    #: The scheduler has looked at every running DAG run since this time. None if it has no say.
     examined_at: datetime | None
     #: Differs whenever a task changes state or a pool changes size.
     summary: str
     now: datetime
 
 
-async def observe(connection: psycopg.AsyncConnection) -> Observation:
+async def observe(connection: psycopg.AsyncConnection, *, workers: int) -> Observation:
     cursor = await connection.execute(_OBSERVE)
-    [(running, *rest)] = await cursor.fetchall()
-    return Observation(frozenset(Caller(*task) for task in running or ()), *rest)
+    [(tasks, starting, examined_at, summary, now)] = await cursor.fetchall()
+    running = frozenset(Caller(*task) for task in tasks or ())
+    if len(running) >= workers:
+        # The scheduler goes on queueing when the LocalExecutor has no free worker, and may block
+        # doing so. Nothing that it queues can start, so there is no point in waiting for it.
+        starting, examined_at = False, None
+    return Observation(running, starting, examined_at, summary, now)

@@ -1,5 +1,6 @@
 """Where things are. Either runtime describes itself in STACK_* environment variables."""
 
+import configparser
 import os
 from pathlib import Path
 
@@ -20,6 +21,13 @@ def address(service: str) -> tuple[str, int]:
     """The host and port at which other services reach `service`."""
     host, port = os.environ["STACK_" + service.upper().replace("-", "_")].split(":")
     return host, int(port)
+
+
+def worker_count() -> int:
+    """How many worker processes the LocalExecutor has."""
+    config = configparser.ConfigParser()
+    config.read(config_folder() / "airflow.cfg")
+    return config.getint("core", "parallelism")
 
 
 def secret(name: str) -> str:

@@ -24,13 +24,13 @@ gate = Gate()
 
 async def watch_scheduler() -> None:
     # Straight to Postgres: the gate should not compete with Airflow for PgBouncer's connections.
-    url = settings.database_url("postgres")
+    url, workers = settings.database_url("postgres"), settings.worker_count()
     while True:
         # While the database is away the gate keeps holding, and the lab kit reports the outage.
         with contextlib.suppress(psycopg.OperationalError):
             async with await psycopg.AsyncConnection.connect(url, autocommit=True) as connection:
                 while True:
-                    gate.update(await observe(connection))
+                    gate.update(await observe(connection, workers=workers))
                     await asyncio.sleep(WATCH_INTERVAL_SECONDS)
         await asyncio.sleep(1)
 

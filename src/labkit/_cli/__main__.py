@@ -1,0 +1,3 @@
+from labkit._cli.main import main
+
+main()

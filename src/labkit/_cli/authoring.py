@@ -1,0 +1,90 @@
+"""The commands for authors and CI: test, verify and build."""
+
+import contextlib
+import functools
+import subprocess
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from labkit._cli.console import RuntimeChoice, RuntimeOption, out, report
+from labkit._course import build as building
+from labkit._course import manifest, unattended
+from labkit._course import verify as verifying
+from labkit._stack.stack import Stack
+from labkit._stack.workspace import Workspace
+
+EXIT_INCONCLUSIVE = 3
+
+Labs = Annotated[
+    list[str] | None, typer.Argument(metavar="[LAB]...", help="Numbers or names. Default: all.")
+]
+
+
+def test(
+    runtime: RuntimeOption = RuntimeChoice.auto,
+    slow: Annotated[
+        bool, typer.Option("--slow", help="Run the slow tests instead: see docs/testing.md.")
+    ] = False,
+) -> None:
+    """Lint, check types, and run the tests and one lab, on a stack of their own."""
+    pytest = ["pytest", f"--runtime={runtime}", "-m", "slow" if slow else "not slow"]
+    static = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]
+    for command in [pytest] if slow else [*static, pytest]:
+        report(" ".join(command))
+        finished = subprocess.run([sys.executable, "-m", *command], cwd=Workspace.find().root)
+        if finished.returncode != 0:
+            raise typer.Exit(1)
+
+
+def verify(labs: Labs = None, runtime: RuntimeOption = RuntimeChoice.auto) -> None:
+    """Run solutions under nbval, on a stack of their own.
+
+    Exits 0 if all pass, 1 if any fails, and 3 if the machine was too slow to tell.
+    """
+    workspace = Workspace.find()
+    chosen = _chosen(workspace, labs)
+    if problems := [problem for lab in chosen for problem in verifying.stored_problems(lab)]:
+        out.print("\n".join(problems), style="red")
+        raise typer.Exit(1)
+    outcomes = set()
+    with unattended.scratch_stack(workspace, runtime, report) as stack:
+        for lab in chosen:
+            began = time.monotonic()
+            outcome, details = verifying.run_nbval(lab, stack)
+            outcomes.add(outcome)
+            if outcome != "passed":
+                sys.stdout.write(details)
+            out.print(
+                f"{lab.stem}: {outcome} in {time.monotonic() - began:.0f} s",
+                style="green" if outcome == "passed" else "red",
+            )
+    if outcomes != {"passed"}:
+        raise typer.Exit(1 if "failed" in outcomes else EXIT_INCONCLUSIVE)
+
+
+def build(
+    labs: Labs = None,
+    runtime: RuntimeOption = RuntimeChoice.auto,
+    rerun: Annotated[
+        bool, typer.Option("--rerun", help="Run a lab even if its code is unchanged.")
+    ] = False,
+) -> None:
+    """Make each lab's solution and learner's notebook from its text."""
+    workspace = Workspace.find()
+    with contextlib.ExitStack() as afterwards:
+
+        @functools.cache
+        def stack() -> Stack:
+            return afterwards.enter_context(unattended.scratch_stack(workspace, runtime, report))
+
+        for lab in _chosen(workspace, labs):
+            out.print(f"{lab.stem}: {building.build(lab, stack, rerun=rerun)}")
+    (workspace.root / "course.md").write_text(manifest.syllabus(workspace.root), "utf-8")
+
+
+def _chosen(workspace: Workspace, names: list[str] | None) -> list[manifest.Entry]:
+    named = [manifest.find(workspace.root, name) for name in names or ()]
+    return named or manifest.entries(workspace.root)

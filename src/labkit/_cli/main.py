@@ -1,0 +1,38 @@
+"""Puts the commands together, and turns the lab kit's errors into messages."""
+
+import signal
+import sys
+
+import typer
+
+from labkit._cli import authoring, operating
+from labkit._cli.console import err
+from labkit._errors import LabError
+
+app = typer.Typer(
+    help="Runs the course Airflow in Production. Begin with `up`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    operating.up,
+    operating.status,
+    operating.logs,
+    operating.doctor,
+    operating.down,
+    authoring.test,
+    authoring.verify,
+    authoring.build,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    # A cancelled CI job then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="labctl")
+    except LabError as error:
+        err.print(str(error), style="red")
+        sys.exit(1)

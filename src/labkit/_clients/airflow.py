@@ -1,0 +1,55 @@
+"""Airflow's REST API, signed in as the stack's administrator."""
+
+import os
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from labkit._clients.http import ServiceHttp
+from labkit._stack.stack import Stack
+
+USERNAME = "admin"
+
+
+def route(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+class Airflow:
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+        self._http = ServiceHttp(stack, "api-server")
+        self._token = ""
+
+    @property
+    def password(self) -> str:
+        return self._stack.secret("admin")
+
+    def page(self, *parts: str) -> str:
+        """The address of a page of the UI, as the learner's browser reaches it."""
+        return os.environ.get("LABKIT_AIRFLOW_URL", self._http.url).rstrip("/") + route(*parts)
+
+    def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        url = f"/api/v2{path}"
+        if self._token:
+            response = self._http.send(method, url, token=self._token, **options)
+            # A token lasts a day, and a notebook can stay open for longer.
+            if response.status_code not in (401, 403):
+                return response
+        login = {"username": USERNAME, "password": self.password}
+        session = self._http.body(self._http.send("POST", "/auth/token", json=login))
+        self._token = session["access_token"]
+        return self._http.send(method, url, token=self._token, **options)
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        return self._http.body(self.send(method, path, **options))
+
+    def delete(self, path: str) -> None:
+        """Deleting what is already gone is no error."""
+        if (response := self.send("DELETE", path)).status_code != 404:
+            self._http.body(response)
+
+    def setting(self, section: str, option: str) -> str:
+        answer = self.call("GET", route("config", "section", section, "option", option))
+        return str(answer["sections"][0]["options"][0]["value"])

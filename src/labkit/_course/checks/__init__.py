@@ -1,0 +1,1 @@
+"""One module per lab, named after it, with its exercises in `EXERCISES`."""

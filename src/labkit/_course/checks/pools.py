@@ -1,0 +1,150 @@
+"""Lab 01's exercises. In each, another team's DAG uses the API at the same time."""
+
+import re
+from random import Random
+
+from labkit._course import judging
+from labkit._course.checks import shop_data
+from labkit._course.exercise import Exercise, NotYet
+from labkit._evidence.record import Record
+from labkit._notebook.session import Session
+
+BUDGET = 8
+POOL = "api_inventory_shared"
+POOL_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+){2,}")
+
+RIVAL = "finance_exports"
+RIVAL_SOURCE = f'''
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+
+@dag
+def {RIVAL}():
+    @task(pool="{POOL}", pool_slots=2)
+    def export_day(day):
+        HttpHook("GET", "inventory_api").run(f"/exports/{{day}}")
+
+    export_day.expand(day=["2019-12-30", "2019-12-31"])
+
+
+{RIVAL}()
+'''
+
+
+def _run_beside_rival(
+    session: Session, dag_id: str, *, skus: list[str], days: list[str], also: list[str]
+) -> Record:
+    if session._desk.dags.sources.get(RIVAL) != RIVAL_SOURCE:
+        session.dag(RIVAL, RIVAL_SOURCE)
+    # The learner's DAG goes first, so that it shows all that it would take.
+    record = judging.run_to_success(session, [dag_id, RIVAL], {"skus": skus, "days": days})
+    paths = [*(f"/stock/{sku}" for sku in skus), *(f"/exports/{day}" for day in days), *also]
+    judging.require_work(record, dag_id, paths)
+    judging.require_within(record, BUDGET)
+    return record
+
+
+def _passed(record: Record) -> str:
+    judging.require_no_slack(record, BUDGET)
+    return (
+        f"All {len(record.calls)} calls were made, yours and finance's. The API never had more "
+        f"than {BUDGET} workers busy, and no call waited while it had room."
+    )
+
+
+def protect_the_api(session: Session, random: Random) -> str:
+    skus, days = shop_data.skus(random, 4), shop_data.days(random, 4)
+    return _passed(_run_beside_rival(session, "restock", skus=skus, days=days, also=[]))
+
+
+def stuck_stocktake(session: Session, random: Random) -> str:
+    skus = shop_data.skus(random, 6)
+    return _passed(_run_beside_rival(session, "stocktake", skus=skus, days=[], also=["/recount"]))
+
+
+def name_every_pool(session: Session, random: Random) -> str:
+    skus = shop_data.skus(random, 6)
+    record = _run_beside_rival(session, "reorder", skus=skus, days=[], also=[])
+    tries = [each for each in record.tries if each.dag_id == "reorder"]
+    callers = {call.task_id for call in record.calls if call.dag_id == "reorder"}
+
+    def refuse(offenders: set[str], seen: str, wanted: str) -> None:
+        if offenders:
+            names = ", ".join(f"`{name}`" for name in sorted(offenders))
+            raise NotYet(seen=f"{seen}: {names}.", wanted=wanted)
+
+    refuse(
+        {"products", "estimate_demand", "write_order"}
+        - {each.task_id for each in tries if each.state == "success"},
+        "tasks of the inherited DAG that did not run",
+        "all of its work is still done, under the same task ids.",
+    )
+    refuse(
+        {each.task_id for each in tries if each.pool == "default_pool"},
+        "tasks that ran in `default_pool`",
+        "every task names its pool.",
+    )
+    refuse(
+        {each.task_id for each in tries if each.pool == POOL} - callers,
+        f"tasks that held a slot of `{POOL}` and never called the API",
+        "the API's slots go to the API's callers.",
+    )
+    refuse(
+        {each.pool for each in tries if not POOL_NAME.fullmatch(each.pool)},
+        "pools whose names are off the scheme",
+        "`<resource>_<instance>_<class>`, in lower case.",
+    )
+    return _passed(record) + " Every task named a pool that suits it."
+
+
+EXERCISES = [
+    Exercise(
+        name="protect_the_api",
+        dag_id="restock",
+        judge=protect_the_api,
+        starter_pools={POOL: 32},
+        hints=(
+            "`max_active_tasks` counts this run's tasks. It knows nothing of finance's DAG, nor "
+            "that an export is heavier than a lookup. What do both DAGs have in common?",
+            f"Let one slot of `{POOL}` stand for one worker, as finance's DAG does. "
+            "How large is the pool then, and how many slots does each kind of call take?",
+            f'Size the pool to 8. Give both tasks that call the API `pool="{POOL}"`, and give '
+            "`export_day` `pool_slots=2`.",
+        ),
+        lesson="The pool's size says what the API can take, and each task's `pool_slots` says "
+        "what it uses. Neither DAG has to know that the other exists.",
+    ),
+    Exercise(
+        name="stuck_stocktake",
+        dag_id="stocktake",
+        judge=stuck_stocktake,
+        starter_pools={POOL: 8, "api_inventory_share": None},
+        hints=(
+            "Read every row of `lab.why(run)`. A task that waits for `upstream` is a victim, "
+            "not a cause. There are two causes.",
+            "You could cure either by creating or growing a pool. Then what is the most that all "
+            "the pools together would let through to the API?",
+            f"Leave the pools alone. Correct the name in `look_up` to `{POOL}`, and let "
+            "`recount` ask for the 8 slots that match its 8 workers.",
+        ),
+        lesson="Both stalls could be ended from the Pools page, by creating the misspelt pool and "
+        "by growing the real one. Both of those cures would have raised the API's limit, unseen.",
+    ),
+    Exercise(
+        name="name_every_pool",
+        dag_id="reorder",
+        judge=name_every_pool,
+        starter_pools={POOL: 8},
+        hints=(
+            "Run the DAG and look at `run.tries` and `run.calls`. Which tasks call the API, and "
+            "which pool is each task in?",
+            "Three tasks use nothing but a worker. They need a pool too, but not the API's. "
+            "Create one with `lab.pools.set`, named in three parts.",
+            'Create `compute_workers_light`, and set `default_args={"pool": '
+            f'"compute_workers_light"}}` on the DAG. Give `fetch_stock` `pool="{POOL}"`.',
+        ),
+        lesson="Now a task in `default_pool` can only mean that someone forgot, which one query "
+        "finds. Mind that `default_args` would put a new caller of the API in the compute pool.",
+    ),
+]

@@ -1,0 +1,37 @@
+"""Lab 00's exercise."""
+
+from random import Random
+
+from labkit._course import judging
+from labkit._course.checks import shop_data
+from labkit._course.exercise import Exercise
+from labkit._notebook.session import Session
+
+BUDGET = 8
+
+
+def all_at_once(session: Session, random: Random) -> str:
+    skus = shop_data.skus(random, 6)
+    record = judging.run_to_success(session, ["opening_stock"], {"skus": skus})
+    judging.require_work(record, "opening_stock", [f"/stock/{sku}" for sku in skus])
+    judging.require_no_slack(record, BUDGET)
+    return "All 6 products were looked up once each, and all 6 calls were in flight together."
+
+
+EXERCISES = [
+    Exercise(
+        name="all_at_once",
+        dag_id="opening_stock",
+        judge=all_at_once,
+        hints=(
+            "Airflow runs task instances side by side, not the turns of a loop inside one. "
+            "You need one task instance per product.",
+            "The list is only known at run time, so one task has to return it, and another "
+            "has to be mapped over the result.",
+            'Have a task `products(params)` return `params["skus"]`. Make `look_up` take one '
+            "`sku`, and end with `look_up.expand(sku=products())`.",
+        ),
+        lesson="Six calls at once suit this API. But the list now decides the load on it, and "
+        "nothing in the DAG says how much is too much. That is lab 01.",
+    )
+]

@@ -1,0 +1,71 @@
+"""What an exercise is, and the verdict that checking one gives."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from random import Random
+from typing import Literal
+
+from labkit._notebook.run import Run
+from labkit._notebook.session import Session
+
+Status = Literal["passed", "not yet", "not attempted", "inconclusive"]
+_COLOURS: dict[Status, str] = {
+    "passed": "#009e73",
+    "not yet": "#d55e00",
+    "not attempted": "#888888",
+    "inconclusive": "#e69f00",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """The result of `lab.check`. It shows itself; it is never raised."""
+
+    exercise: str
+    status: Status
+    message: str
+    #: The run that was judged, if one took place.
+    run: Run | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.status.capitalize()}: {self.exercise}\n{self.message}"
+
+    def _repr_html_(self) -> str:
+        return panel(
+            f"{self.status.capitalize()}: {self.exercise}", self.message, _COLOURS[self.status]
+        )
+
+
+def panel(heading: str, text: str, colour: str = "#0072b2") -> str:
+    """HTML for plain `text`, in which each line is a paragraph and backticks mark code."""
+    lines = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text, quote=False)).splitlines()
+    paragraphs = "".join(f'<p style="margin:.4em 0 0">{line}</p>' for line in lines)
+    style = f"border-left:4px solid {colour};padding:.3em 1em"
+    return f'<div style="{style}"><b>{escape(heading)}</b>{paragraphs}</div>'
+
+
+class NotYet(Exception):
+    """Raised by a judge: what was seen, and what was wanted."""
+
+    def __init__(self, *, seen: str, wanted: str) -> None:
+        super().__init__(f"Seen: {seen}\nWanted: {wanted}")
+
+
+class Inconclusive(Exception):
+    """Raised by a judge: the record cannot tell right from wrong."""
+
+
+@dataclass(frozen=True)
+class Exercise:
+    name: str
+    #: The DAG that the learner edits.
+    dag_id: str
+    #: Runs that DAG on data drawn from the generator. Returns what was seen, if it passes.
+    judge: Callable[[Session, Random], str]
+    hints: tuple[str, ...]
+    #: Shown on passing, since one can pass by luck.
+    lesson: str
+    #: The pools that matter, as the starter leaves them. None means that there is no such pool.
+    starter_pools: Mapping[str, int | None] = field(default_factory=dict)

@@ -1,0 +1,120 @@
+"""The `lab` object of a notebook: a session on the stack, with that lab's exercises."""
+
+import ast
+import importlib
+from collections import Counter
+from random import Random
+
+import pandas as pd
+from IPython.display import display
+
+from labkit._course import manifest, notebooks
+from labkit._course.exercise import Exercise, Inconclusive, NotYet, Status, Verdict, panel
+from labkit._errors import LabError
+from labkit._notebook import magic
+from labkit._notebook.session import Session
+from labkit._stack.stack import Stack
+
+
+def start(name: str | int) -> "Lab":
+    """Find the running stack, clear what any earlier lab left in it, and enable `%%dag`."""
+    stack = Stack.current()
+    lab = Lab(stack, manifest.find(stack.workspace.root, name))
+    magic.register(lab)
+    # lab.why answers in sentences, which pandas would cut short.
+    pd.set_option("display.max_colwidth", None, "display.width", 160)
+    return lab
+
+
+def exercises(entry: manifest.Entry) -> dict[str, Exercise]:
+    checks = importlib.import_module(f"labkit._course.checks.{entry.name}")
+    return {exercise.name: exercise for exercise in checks.EXERCISES}
+
+
+class Lab(Session):
+    """Made by `labkit.start`."""
+
+    def __init__(self, stack: Stack, entry: manifest.Entry) -> None:
+        super().__init__(stack, f"lab {entry.number} ({entry.name})")
+        self._entry = entry
+        self._exercises = exercises(entry)
+        self._hints_shown: Counter[str] = Counter()
+
+    def check(self, name: str, *, force: bool = False) -> Verdict:
+        """Run your answer on fresh data and judge what the API recorded.
+
+        An exercise that is still as you inherited it is not run, unless you `force` it.
+        """
+        exercise = self._exercise(name)
+        with self._desk.working():
+            if exercise.dag_id in self._desk.dags.rejected:
+                message = f"The `%%dag {exercise.dag_id}` cell did not load. Correct it first."
+                return Verdict(name, "not yet", message)
+            if exercise.dag_id not in self._desk.dags.sources:
+                message = f"Run the `%%dag {exercise.dag_id}` cell, then check again."
+                return Verdict(name, "not attempted", message)
+            if not force and self._is_starter(exercise):
+                message = (
+                    "This is still what you inherited, so nothing was run. Edit the cells above, "
+                    f'run them, and check again. `lab.hint("{name}")` helps.'
+                )
+                return Verdict(name, "not attempted", message)
+            return self._judge(exercise)
+
+    def hint(self, name: str) -> None:
+        """Show one more hint each time."""
+        hints = self._exercise(name).hints
+        shown = self._hints_shown[name] = min(self._hints_shown[name] + 1, len(hints))
+        more = "Run this again for another." if shown < len(hints) else "That was the last."
+        text = "\n".join(f"{number}. {hint}" for number, hint in enumerate(hints[:shown], 1))
+        heading = f"Hint {shown} of {len(hints)}. {more}"
+        display({"text/plain": f"{heading}\n{text}", "text/html": panel(heading, text)}, raw=True)
+
+    def solution(self, name: str) -> None:
+        """Show one right answer. It is not run."""
+        cells = notebooks.marked(self._entry, notebooks.ANSWER, self._exercise(name).name)
+        text = "\n\n".join(
+            f"```python\n{cell.source}\n```" if cell.cell_type == "code" else cell.source
+            for cell in cells
+        )
+        display({"text/plain": text, "text/markdown": text}, raw=True)
+
+    def __repr__(self) -> str:
+        return f"<Lab {self._entry.number}: {self._entry.title}>"
+
+    def _exercise(self, name: str) -> Exercise:
+        if name not in self._exercises:
+            choices = ", ".join(self._exercises)
+            raise LabError(f"This lab has no exercise {name!r}. Choose from {choices}.")
+        return self._exercises[name]
+
+    def _is_starter(self, exercise: Exercise) -> bool:
+        cells = notebooks.marked(self._entry, notebooks.STARTER, exercise.name)
+        starter = notebooks.dag_sources(cells)[exercise.dag_id]
+        sizes = self.pools.table()["slots"].to_dict()
+        return _same_code(starter, self._desk.dags.sources[exercise.dag_id]) and all(
+            sizes.get(pool) == slots for pool, slots in exercise.starter_pools.items()
+        )
+
+    def _judge(self, exercise: Exercise) -> Verdict:
+        earlier = self._latest
+        status: Status
+        try:
+            # A new seed each time, so that no list of values can be memorised.
+            status, message = "passed", f"{exercise.judge(self, Random())}\n{exercise.lesson}"
+        except NotYet as finding:
+            status, message = "not yet", str(finding)
+        except Inconclusive as finding:
+            self._desk.note_inexact()
+            status, message = "inconclusive", f"{finding} Check again."
+        return Verdict(
+            exercise.name, status, message, None if self._latest is earlier else self._latest
+        )
+
+
+def _same_code(first: str, second: str) -> bool:
+    """Comments and layout aside."""
+    try:
+        return ast.dump(ast.parse(first)) == ast.dump(ast.parse(second))
+    except SyntaxError:  # the stack's Python accepted it, and may be newer than this one
+        return False

@@ -1,0 +1,102 @@
+"""From a lab's text to its two notebooks, and whether the stored ones still match that text."""
+
+import copy
+import hashlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+from nbformat import NotebookNode
+
+from labkit._course.manifest import Entry
+
+NOTEBOOK_FORMAT = 1
+#: Cell metadata. Each names an exercise. Cells with the last two are left out of the handout.
+STARTER, PROOF, ANSWER = "starter", "proof", "answer"
+
+
+def source(lab: Entry) -> NotebookNode:
+    """The solution without outputs."""
+    cells = jupytext.reads(lab.text.read_text("utf-8"), fmt="py:percent").cells
+    seen: Counter[str] = Counter()
+    for cell in cells:
+        # Ids that follow the text keep a rebuild from changing every cell.
+        digest = hashlib.sha256(cell.source.encode()).hexdigest()[:10]
+        seen[digest] += 1
+        cell.id = f"{digest}-{seen[digest]}"
+        cell.metadata.pop("lines_to_next_cell", None)
+    metadata = {
+        "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
+        "language_info": {"name": "python"},
+        "labkit": {"format": NOTEBOOK_FORMAT, "lab": lab.name},
+    }
+    notebook: NotebookNode = nbformat.v4.new_notebook(cells=cells, metadata=metadata)
+    return notebook
+
+
+def handout(lab: Entry) -> NotebookNode:
+    notebook = source(lab)
+    notebook.cells = [cell for cell in notebook.cells if not {PROOF, ANSWER} & set(cell.metadata)]
+    return notebook
+
+
+def marked(lab: Entry, role: str, exercise: str) -> list[NotebookNode]:
+    return [cell for cell in source(lab).cells if cell.metadata.get(role) == exercise]
+
+
+def dag_sources(cells: list[NotebookNode]) -> dict[str, str]:
+    """The body of each `%%dag` cell, by DAG id."""
+    parts = [cell.source.partition("\n") for cell in cells if cell.source.startswith("%%dag ")]
+    return {first_line.split()[1]: body for first_line, _, body in parts}
+
+
+def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def with_outputs(notebook: NotebookNode, executed: NotebookNode | None) -> NotebookNode | None:
+    """`notebook` with the outputs of `executed`, provided that this very code made them."""
+    result = copy.deepcopy(notebook)
+    ours, theirs = code_cells(result), code_cells(executed) if executed else []
+    if [cell.source for cell in ours] != [cell.source for cell in theirs]:
+        return None
+    if [cell.execution_count for cell in theirs] != list(range(1, len(theirs) + 1)):
+        return None
+    for cell, done in zip(ours, theirs, strict=True):
+        cell.outputs, cell.execution_count = done.outputs, done.execution_count
+    return result
+
+
+def compared_outputs(notebook: NotebookNode) -> list[tuple[str, list[Any]]]:
+    """What nbval holds a new run to: for each cell, its printed text and all but its pictures."""
+    return [
+        (
+            "".join(output.get("text", "") for output in cell.outputs),
+            [
+                {kind: data for kind, data in output.data.items() if kind != "image/png"}
+                for output in cell.outputs
+                if "data" in output
+            ],
+        )
+        for cell in code_cells(notebook)
+        if "nbval-ignore-output" not in cell.metadata.get("tags", ())
+    ]
+
+
+def read(path: Path) -> NotebookNode | None:
+    try:
+        notebook: NotebookNode = nbformat.read(path, as_version=4)
+    except (FileNotFoundError, ValueError):
+        return None
+    return notebook
+
+
+def write(notebook: NotebookNode, path: Path) -> bool:
+    """Returns False, and leaves the file alone, if it already holds this notebook."""
+    if read(path) == notebook:
+        return False
+    path.parent.mkdir(exist_ok=True)
+    nbformat.write(notebook, path)
+    return True

@@ -1,0 +1,39 @@
+"""Runs notebooks with nobody watching, on a stack that is not the learner's."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from labkit._notebook import proof
+from labkit._stack.runtime import Report
+from labkit._stack.stack import Stack, taking_turns
+from labkit._stack.workspace import Workspace
+
+SCRATCH = "scratch"
+CELL_SECONDS = 600
+
+
+@contextlib.contextmanager
+def scratch_stack(workspace: Workspace, runtime: str, report: Report) -> Iterator[Stack]:
+    """Stopped afterwards. Its database is kept, which saves the next start a migration."""
+    stack = Stack(workspace, SCRATCH)
+    with taking_turns(stack.lifecycle, report, "another test, verify or build"):
+        try:
+            stack.up(runtime, report)
+            proof.run_one_task(stack, fresh=True)
+            yield stack
+        finally:
+            stack.down()
+
+
+def kernel_environment(stack: Stack) -> dict[str, str]:
+    """Points notebooks at `stack`, and keeps the user's own Jupyter and plot settings out."""
+    private = str(stack.folder / "jupyter")
+    return {
+        **os.environ,
+        "LABKIT_HOME": str(stack.workspace.root),
+        "LABKIT_STACK": stack.name,
+        "LABKIT_UNATTENDED": "1",
+        "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+        **dict.fromkeys(["IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR"], private),
+    }

@@ -1,0 +1,72 @@
+"""Holds a stored solution to its text, and then to a new run under nbval."""
+
+import subprocess
+import sys
+from typing import Literal
+
+from nbformat import NotebookNode
+
+from labkit._course import notebooks, unattended
+from labkit._course.lab import exercises
+from labkit._course.manifest import Entry
+from labkit._notebook.desk import INEXACT_MARKER
+from labkit._stack.stack import Stack
+
+Outcome = Literal["passed", "failed", "inconclusive"]
+
+
+def stored_problems(lab: Entry) -> list[str]:
+    """What nbval cannot see. It passes a cell that was never run, and reads only the solution."""
+    cure = f"Run `./labctl build {lab.number}`."
+    stored, problems = notebooks.read(lab.solution), []
+    where = lab.solution.relative_to(lab.root)
+    if stored is None:
+        problems.append(f"{where} is missing or is not a notebook. {cure}")
+    elif any(cell.execution_count is None for cell in notebooks.code_cells(stored)):
+        problems.append(f"{where} has cells that were never run, or were stripped. {cure}")
+    elif notebooks.with_outputs(notebooks.source(lab), stored) != stored:
+        problems.append(f"{where} is stale: it differs from {lab.text.name}. {cure}")
+    else:
+        problems += verdict_problems(lab, stored)
+    if notebooks.read(lab.handout) != notebooks.handout(lab):
+        where = lab.handout.relative_to(lab.root)
+        problems.append(f"{where} is stale: it differs from {lab.text.name}. {cure}")
+    return problems
+
+
+def verdict_problems(lab: Entry, solution: NotebookNode) -> list[str]:
+    """Every exercise must be shown failing as inherited, then passing, with no warning anywhere."""
+    outputs = [output for cell in notebooks.code_cells(solution) for output in cell.outputs]
+    headings = [each.get("data", {}).get("text/plain", "").partition("\n")[0] for each in outputs]
+    problems = [
+        f"{lab.stem} wrote to stderr: {output.text.strip()}"
+        for output in outputs
+        if output.get("name") == "stderr"
+    ]
+    for name in exercises(lab):
+        verdicts = [line.partition(":")[0] for line in headings if line.endswith(f": {name}")]
+        if verdicts != ["Not yet", "Passed"]:
+            problems.append(
+                f"{lab.stem} must show {name} as Not yet and then as Passed, "
+                f"but shows {', '.join(verdicts) or 'no verdict'}."
+            )
+    return problems
+
+
+def run_nbval(lab: Entry, stack: Stack) -> tuple[Outcome, str]:
+    """The outcome, and pytest's report."""
+    marker = stack.folder / INEXACT_MARKER
+    marker.unlink(missing_ok=True)
+    nbval = ["--nbval", "--nbval-current-env", f"--nbval-cell-timeout={unattended.CELL_SECONDS}"]
+    options = ["--exitfirst", "--quiet", "--disable-warnings", "-p", "no:cacheprovider"]
+    finished = subprocess.run(
+        [sys.executable, "-m", "pytest", *nbval, *options, lab.solution.name],
+        cwd=lab.solution.parent,
+        env=unattended.kernel_environment(stack) | {"PYTEST_ADDOPTS": ""},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if finished.returncode == 0:
+        return "passed", finished.stdout
+    return "inconclusive" if marker.exists() else "failed", finished.stdout

@@ -1,0 +1,1 @@
+"""Pure functions over what was recorded. Nothing here talks to a service."""

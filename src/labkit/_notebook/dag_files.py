@@ -1,0 +1,122 @@
+"""Puts DAG files where Airflow finds them, and waits for its verdict on each."""
+
+import re
+from datetime import datetime
+
+from labkit._clients.clients import Clients
+from labkit._errors import DagImportError, LabError, StackError
+from labkit._evidence import import_errors
+from labkit._notebook import stack_files
+from labkit._polling import ticks
+
+FOLDER = "airflow/dags"
+#: Above Airflow's stock five minutes between scans of the folder.
+PARSE_SECONDS = 400
+#: Takes the place of the magic's own line, so that the file's line numbers are the cell's.
+_HEADER = "# Saved from a notebook cell.\n"
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+
+
+class DagFiles:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+        self._metadata = clients.metadata
+        #: The text of each file that Airflow has accepted.
+        self.sources: dict[str, str] = {}
+        #: The files whose latest text it has not.
+        self.rejected: set[str] = set()
+
+    def save(self, dag_id: str, source: str) -> None:
+        """Return once Airflow has parsed `source` and found the DAG `dag_id` in it."""
+        if not _NAME.fullmatch(dag_id):
+            raise LabError(
+                f"{dag_id!r} is not a DAG id. Use up to 200 letters, digits, dashes, dots and "
+                "underscores, as in `%%dag nightly_load`."
+            )
+        self.sources.pop(dag_id, None)
+        self.rejected.add(dag_id)
+        if "airflow" not in source.lower() or not re.search("dag|asset", source.lower()):
+            raise DagImportError(
+                "Airflow skips a file that does not mention both `airflow` and `dag`. A %%dag "
+                "cell is a whole file, so it needs its own imports: `from airflow.sdk import dag`."
+            )
+        filename, since = f"{dag_id}.py", self._metadata.now()
+        try:
+            stack_files.write(self._clients.stack, f"{FOLDER}/{filename}", _HEADER + source)
+            found = self._await_parse(filename, since)
+        except KeyboardInterrupt:
+            # Its result could otherwise be taken for that of the next text saved under this name.
+            self.remove(dag_id)
+            raise
+        if dag_id not in found:
+            self.remove(dag_id)
+            raise DagImportError(
+                f"The cell is headed `%%dag {dag_id}` but defines {', '.join(found)}. "
+                "Give the DAG and the first line the same name."
+            )
+        self.sources[dag_id] = source
+        self.rejected.discard(dag_id)
+
+    def remove(self, dag_id: str) -> None:
+        self._execute("rm", "-f", f"{FOLDER}/{dag_id}.py")
+
+    def remove_all(self) -> None:
+        self._execute("find", FOLDER, "-mindepth", "1", "-delete")
+
+    def _await_parse(self, filename: str, since: datetime) -> list[str]:
+        ended: datetime | None = None
+        next_look = 2.0
+        for elapsed in ticks(PARSE_SECONDS, every=0.05):
+            # Asked first, so that no result can slip in between this answer and the next.
+            nothing_more_to_come = ended is not None and self._processor_looped_after(ended)
+            if found := self._result(filename, since):
+                return found
+            if nothing_more_to_come:
+                raise DagImportError(
+                    f"Airflow ran {filename} and found no DAG in it. A function under @dag must "
+                    "be called at the end of the cell, and the file must not exit the interpreter."
+                )
+            if elapsed > next_look:
+                next_look = elapsed + 1
+                self._clients.stack.require_running()
+                if ended is None and self._parse_has_ended(filename):
+                    ended = self._metadata.now()
+        raise StackError(
+            f"Airflow did not parse {filename} in {PARSE_SECONDS} s. "
+            "See `./labctl logs dag-processor`."
+        )
+
+    def _result(self, filename: str, since: datetime) -> list[str]:
+        with self._metadata.snapshot():
+            errors = self._metadata.rows(
+                "SELECT stacktrace FROM import_error WHERE filename = %s AND timestamp > %s",
+                [filename, since],
+            )
+            dags = self._metadata.rows(
+                "SELECT dag_id FROM dag WHERE relative_fileloc = %s AND last_parsed_time > %s",
+                [filename, since],
+            )
+        if errors:
+            raise DagImportError(
+                f"Airflow could not import {filename}:\n"
+                f"{import_errors.for_cell(errors[0]['stacktrace'], filename)}\n"
+                "Correct the cell and run it again."
+            )
+        return sorted(row["dag_id"] for row in dags)
+
+    def _parse_has_ended(self, filename: str) -> bool:
+        """A file with no DAG leaves no row, only a log and a child process that has gone."""
+        log = ["-name", f"{filename}.log", "-newer", f"{FOLDER}/{filename}"]
+        if filename not in self._execute("find", "airflow/logs/dag_processor", *log):
+            return False
+        processes = self._clients.stack.runtime.processes("dag-processor")
+        managers = {process.pid for process in processes if "-m airflow" in process.command}
+        return not any(process.parent in managers for process in processes)
+
+    def _processor_looped_after(self, moment: datetime) -> bool:
+        query = """SELECT FROM job WHERE job_type = 'DagProcessorJob'
+                   AND latest_heartbeat > %s + interval '1 second'"""
+        return self._metadata.rows(f"SELECT EXISTS ({query})", [moment])[0]["exists"] is True
+
+    def _execute(self, *command: str) -> str:
+        return self._clients.stack.runtime.execute("dag-processor", command).output

@@ -1,0 +1,39 @@
+"""What the lab object, its pools and its runs share: the clients, and the right to use them."""
+
+import contextlib
+from collections.abc import Iterator
+
+from labkit._clients.clients import Clients
+from labkit._evidence.record import Resize
+from labkit._notebook import cleanup
+from labkit._notebook.dag_files import DagFiles
+from labkit._notebook.tenancy import Tenancy
+from labkit._stack.stack import Stack
+
+#: Left in the stack's folder, so that `labctl verify` can tell a slow machine from a wrong result.
+INEXACT_MARKER = "inexact"
+
+
+class Desk:
+    def __init__(self, stack: Stack, tenant: str) -> None:
+        self.clients = Clients(stack)
+        self.dags = DagFiles(self.clients)
+        self.resizes: list[Resize] = []
+        self._tenancy = Tenancy(stack, tenant)
+        with self._tenancy.alone():
+            self._tenancy.take_over()
+            cleanup.clear(self.clients)
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[Clients]:
+        """Every use of the stack goes through here. An interrupt stops what is running."""
+        with self._tenancy.as_tenant():
+            try:
+                yield self.clients
+            except KeyboardInterrupt:
+                self.clients.metadata.disconnect()
+                cleanup.stop_runs(self.clients)
+                raise
+
+    def note_inexact(self) -> None:
+        (self.clients.stack.folder / INEXACT_MARKER).touch()

@@ -1,0 +1,100 @@
+"""Turns Airflow's rows and the API's log into the values that `_evidence` works on."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from labkit._clients.clients import Clients
+from labkit._errors import LabError
+from labkit._evidence import stalls
+from labkit._evidence.record import Call, Record, Resize, Try
+from labkit._evidence.stalls import RunKey
+
+_IN_RUNS = "(dag_id, run_id) IN (SELECT * FROM unnest(%(dags)s::text[], %(runs)s::text[]))"
+_TRY_COLUMNS = """dag_id, run_id, task_id, map_index, try_number, state, pool, pool_slots,
+    date_part('epoch', scheduled_dttm) AS scheduled, date_part('epoch', queued_dttm) AS queued,
+    date_part('epoch', start_date) AS start, date_part('epoch', end_date) AS end"""
+# A try that awaits its retry stands in both tables, and only the history says that it failed.
+_TRIES = f"""
+    SELECT DISTINCT ON (dag_id, run_id, task_id, map_index, try_number) *
+    FROM (SELECT {_TRY_COLUMNS} FROM task_instance_history WHERE {_IN_RUNS}
+          UNION ALL SELECT {_TRY_COLUMNS} FROM task_instance WHERE {_IN_RUNS}) tries
+    ORDER BY dag_id, run_id, task_id, map_index, try_number, state = 'up_for_retry'"""
+# The scheduler decides from the newest serialized version, since this bundle has no versions.
+_UNFINISHED_RUNS = """
+    SELECT dag_id, run_id, state, is_paused, is_stale, max_active_tasks, max_active_runs,
+           (SELECT data -> 'dag' -> 'tasks' FROM serialized_dag WHERE dag_id = dag.dag_id
+            ORDER BY created_at DESC LIMIT 1) AS tasks
+    FROM dag_run JOIN dag USING (dag_id) WHERE state IN ('queued', 'running')"""
+_UNFINISHED_TASKS = """
+    SELECT dag_id, run_id, task_id, state, pool, pool_slots, try_number, retry_delay_override
+    FROM task_instance WHERE state IS NULL OR state <> ALL(%s)"""
+
+
+def record(
+    clients: Clients,
+    runs: Sequence[RunKey],
+    *,
+    began: float,
+    after_call: int,
+    resizes: Sequence[Resize],
+) -> Record:
+    keys = {"dags": [dag_id for dag_id, _ in runs], "runs": [run_id for _, run_id in runs]}
+    with clients.metadata.snapshot():
+        states = clients.metadata.rows(f"SELECT state FROM dag_run WHERE {_IN_RUNS}", keys)
+        tries = clients.metadata.rows(_TRIES, keys)
+    if len(states) < len(runs):
+        raise LabError("This run has been deleted from Airflow. Start it again.")
+    calls = clients.inventory.calls(after=after_call)
+    return Record(
+        began=began,
+        read_at=clients.metadata.now().timestamp(),
+        run_states=tuple(row["state"] for row in states),
+        tries=tuple(Try(**row) for row in tries),
+        calls=tuple(Call(*(call[field.name] for field in fields(Call))) for call in calls),
+        resizes=tuple(resizes),
+    )
+
+
+def tasks(clients: Clients) -> list[stalls.Task]:
+    """Every unfinished task instance."""
+    rows = clients.metadata.rows(_UNFINISHED_TASKS, [list(stalls.FINISHED)])
+    return [stalls.Task(**row) for row in rows]
+
+
+def snapshot(clients: Clients) -> stalls.Snapshot:
+    with clients.metadata.snapshot():
+        runs = clients.metadata.rows(_UNFINISHED_RUNS)
+        unfinished = tasks(clients)
+        pools = clients.metadata.rows("SELECT pool, slots, include_deferred FROM slot_pool")
+    dag_runs = {}
+    for run in runs:
+        key = (run.pop("dag_id"), run.pop("run_id"))
+        dag_runs[key] = stalls.DagRun(tasks=_task_settings(run.pop("tasks") or []), **run)
+    return stalls.Snapshot(
+        runs=dag_runs,
+        tasks=unfinished,
+        pools={row["pool"]: stalls.Pool(row["slots"], row["include_deferred"]) for row in pools},
+        parallelism=int(clients.airflow.setting("core", "parallelism")),
+    )
+
+
+def _task_settings(serialized: list[dict[str, Any]]) -> dict[str, stalls.TaskSettings]:
+    """The REST API does not give the per-task limits, so they come from the serialized DAG."""
+    # A mapped task keeps its settings one level down.
+    operators = [task["__var"] | task["__var"].get("partial_kwargs", {}) for task in serialized]
+    settings = {}
+    for task in operators:
+        delay = task.get("retry_delay", stalls.TaskSettings.retry_delay)
+        settings[task["task_id"]] = stalls.TaskSettings(
+            upstream=frozenset(
+                other["task_id"]
+                for other in operators
+                if task["task_id"] in other.get("downstream_task_ids", ())
+            ),
+            max_active_tis_per_dag=task.get("max_active_tis_per_dag"),
+            max_active_tis_per_dagrun=task.get("max_active_tis_per_dagrun"),
+            retry_delay=delay["__var"] if isinstance(delay, dict) else delay,
+            backs_off=bool(task.get("retry_exponential_backoff")),
+        )
+    return settings

@@ -1,0 +1,186 @@
+"""Everything that a lab can do to the stack. `Lab` adds the exercises."""
+
+import contextlib
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, fields
+from difflib import get_close_matches
+from html import escape
+from typing import Any
+
+import httpx
+import pandas as pd
+import psycopg
+
+from labkit._clients.airflow import USERNAME
+from labkit._errors import LabError
+from labkit._evidence import stalls
+from labkit._notebook import cleanup, live, readings, stack_files
+from labkit._notebook.desk import Desk
+from labkit._notebook.pools import Pools
+from labkit._notebook.run import TIMEOUT_SECONDS, Run
+from labkit._stack.runtime import SERVICES
+from labkit._stack.stack import Stack
+from labkit._stack.steps import last_lines
+
+_RUN_CLI = 'mkdir -p cli && cd cli && exec python -m services.launch cli "$@"'
+
+
+class Session:
+    def __init__(self, stack: Stack, tenant: str) -> None:
+        self._desk = Desk(stack, tenant)
+        self._latest: Run | None = None
+        self.pools = Pools(self._desk)
+
+    def dag(self, dag_id: str, source: str) -> None:
+        """What `%%dag` does: save `source` as a DAG file, and wait until Airflow has parsed it."""
+        with self._desk.working() as clients:
+            clients.stack.require_running()
+            self._desk.dags.save(dag_id, source)
+
+    def run(
+        self,
+        *dag_ids: str,
+        conf: Mapping[str, Any] | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> Run:
+        """Run each DAG, and return when all have finished or nothing more can ever start.
+
+        Runs start in the order given, and overlap. Name a DAG twice for two runs of it.
+        Whatever was running before is stopped first.
+        """
+        with self._desk.working():
+            run = self._launch(dag_ids, conf, timeout)
+            run._wait(timeout)
+        return run
+
+    def trigger(
+        self,
+        *dag_ids: str,
+        conf: Mapping[str, Any] | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> Run:
+        """Like `run`, but return in mid-run, as soon as the scheduler has started all that it may.
+
+        The API holds its calls until you use the run's `step`, `wait` or `stop`.
+        """
+        with self._desk.working():
+            run = self._launch(dag_ids, conf, timeout)
+            run._settle(timeout)
+        return run
+
+    def why(self, run: Run) -> pd.DataFrame:
+        """Which limit holds each of the run's waiting tasks, at this moment."""
+        if not isinstance(run, Run):
+            raise LabError(
+                'lab.why takes a run, as in `run = lab.trigger("my_dag"); lab.why(run)`.'
+            )
+        rows = [astuple(stall) for stall in self._stalls(run)]
+        return pd.DataFrame(rows, columns=[field.name for field in fields(stalls.Stall)])
+
+    def sql(
+        self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Query Airflow's metadata database, read-only. Pass values as `%s` parameters."""
+        with self._desk.working() as clients:
+            try:
+                columns, rows = clients.metadata.table(query, parameters)
+            except psycopg.errors.ReadOnlySqlTransaction:
+                raise LabError(
+                    "lab.sql only reads. Change Airflow through lab.rest, lab.cli or its UI."
+                ) from None
+            except psycopg.Error as error:
+                raise LabError(f"Postgres refused the query: {error}") from None
+        return pd.DataFrame(rows, columns=columns)
+
+    def rest(
+        self, method: str, path: str, *, json: Any = None, params: Mapping[str, Any] | None = None
+    ) -> httpx.Response:
+        """Send one signed-in request to Airflow's REST API. `path` is what follows `/api/v2`."""
+        if not path.startswith("/") or path.startswith("/api/v2"):
+            raise LabError(f"Give the part of the path after /api/v2, like '/pools', not {path!r}.")
+        with self._desk.working() as clients:
+            return clients.airflow.send(method, path, json=json, params=params)
+
+    def cli(self, command: str, *, files: Mapping[str, str] | None = None) -> str:
+        """Run an `airflow …` command beside the scheduler, and return what it printed.
+
+        `files`, by name and text, are put in the command's folder first. No shell is involved.
+        """
+        try:
+            program, *arguments = shlex.split(command) or [""]
+        except ValueError as error:
+            raise LabError(f"Cannot read the command: {error}. Check its quotes.") from None
+        if program != "airflow":
+            raise LabError("lab.cli runs Airflow's own commands, like 'airflow pools list'.")
+        with self._desk.working() as clients:
+            for name, text in (files or {}).items():
+                if not re.fullmatch(r"\w[\w.-]*", name):
+                    raise LabError(f"{name!r} is not a plain file name, like 'pools.json'.")
+                stack_files.write(clients.stack, f"cli/{name}", text)
+            quiet = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "ERROR"}
+            launch = ["sh", "-c", _RUN_CLI, "airflow", *arguments]
+            result = clients.stack.runtime.execute("scheduler", launch, quiet)
+        if result.exit_code != 0:
+            raise LabError(f"`{command}` failed:\n{last_lines(result.output)}")
+        return result.output.strip()
+
+    def logs(self, service: str) -> str:
+        """What a service has logged since the stack started."""
+        if service not in SERVICES:
+            raise LabError(f"There is no service {service!r}. Choose from {', '.join(SERVICES)}.")
+        return self._desk.clients.stack.runtime.logs(service)
+
+    def ui(self) -> None:
+        """Show the link to Airflow's UI, with the user name and password."""
+        if not live.someone_is_watching():
+            print("When you run this cell, it shows your stack's address and password.")
+            return
+        airflow = self._desk.clients.airflow
+        live.LiveLine().show(
+            f"{live.link(airflow.page(), 'Open Airflow')} and sign in as <code>{USERNAME}</code> "
+            f"with the password <code>{escape(airflow.password)}</code>"
+        )
+
+    def _stalls(self, run: Run) -> list[stalls.Stall]:
+        with self._desk.working() as clients:
+            return stalls.stalls(readings.snapshot(clients), run._keys)
+
+    def _launch(
+        self, dag_ids: tuple[str, ...], conf: Mapping[str, Any] | None, timeout: float
+    ) -> Run:
+        self._desk.clients.stack.require_running()
+        self._require_runnable(dag_ids)
+        try:
+            json.dumps(conf := dict(conf or {}), allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise LabError(f"`conf` must be a dictionary of JSON values: {error}") from None
+        self._stop_earlier_runs()
+        self._latest = Run(self._desk)
+        return self._latest._launch(dag_ids, conf, timeout)
+
+    def _stop_earlier_runs(self) -> None:
+        cleanup.stop_runs(self._desk.clients)
+        if self._latest is not None:
+            # Read it now, before the next run's calls reach the API's log.
+            with contextlib.suppress(LabError):
+                self._latest._record()
+
+    def _require_runnable(self, dag_ids: tuple[str, ...]) -> None:
+        if not dag_ids or not all(isinstance(dag_id, str) for dag_id in dag_ids):
+            raise LabError('Name each DAG by its id, as in `lab.run("backfill")`.')
+        rows = self._desk.clients.metadata.rows("SELECT dag_id FROM dag WHERE NOT is_stale")
+        known = [row["dag_id"] for row in rows]
+        for dag_id in dag_ids:
+            if dag_id in self._desk.dags.rejected:
+                raise LabError(
+                    f"The latest `%%dag {dag_id}` cell did not load. Correct it and run it again."
+                )
+            if dag_id not in known:
+                nearest = get_close_matches(dag_id, known, n=1)
+                guess = f" Or did you mean {nearest[0]}?" if nearest else ""
+                raise LabError(
+                    f"Airflow has no DAG called {dag_id}. Run its `%%dag {dag_id}` cell.{guess}"
+                )

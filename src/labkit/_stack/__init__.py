@@ -1,0 +1,1 @@
+"""Starts, stops and inspects the services, on either runtime."""

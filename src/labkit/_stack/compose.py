@@ -1,0 +1,191 @@
+"""The compose runtime: `docker compose` to start and stop, the Docker SDK for the rest."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import docker
+import docker.errors
+
+from labkit._errors import StackError
+from labkit._stack import docker_engine, machine
+from labkit._stack.runtime import Process, Report, Result, Runtime
+from labkit._stack.steps import NETWORK_CURE, run_step
+from labkit._stack.workspace import StateFile
+
+DEFAULT_BASE_IMAGE = "debian:12-slim"
+_LABEL = "com.docker.compose."
+
+
+class ComposeRuntime(Runtime):
+    name = "compose"
+
+    def problems(self) -> list[str]:
+        try:
+            docker_engine.compose_command()
+            with self._engine() as api:
+                info, built = api.info(), bool(api.images(self._image))
+        except StackError as error:
+            return [str(error)]
+        found = machine.memory_problems(
+            info["MemTotal"],
+            owner="Docker",
+            cure="Give it more under Settings, Resources in Docker Desktop.",
+        )
+        # Docker Desktop keeps its data inside a virtual machine, whose disk we cannot see.
+        if (data := Path(info["DockerRootDir"])).exists():
+            found += machine.disk_problems(data, installed=built)
+        return found or ([] if built else self._base_image_problems())
+
+    def reachable(self) -> bool:
+        try:
+            self._containers()
+        except StackError:
+            return False
+        return True
+
+    def install(self, report: Report) -> None:
+        record = StateFile(self.workspace.state / "image.json")
+        fingerprint = self.workspace.fingerprint()
+        with self._engine() as api:
+            if api.images(self._image) and record.read().get("fingerprint") == fingerprint:
+                return
+        report("Building the stack's image (a few minutes the first time)")
+        if bundle := os.environ.get("SSL_CERT_FILE"):
+            shutil.copyfile(bundle, self.workspace.root / "docker" / "host-certificates.pem")
+        self._compose("build", doing="Building the image", cure=NETWORK_CURE)
+        record.update(fingerprint=fingerprint)
+
+    def start(self, ports: Mapping[str, int]) -> None:
+        self._compose(
+            *("up", "--detach", "--no-build"),
+            doing="Starting the containers",
+            cure="Run `./labctl doctor`, and `./labctl logs SERVICE` for a service named above.",
+            env={machine.port_variable(name): str(port) for name, port in ports.items()},
+        )
+
+    def stop(self, *, purge: bool = False) -> None:
+        projects = {each["Labels"][_LABEL + "project"] for each in self._containers()}
+        with self._engine() as api:
+            if purge and api.volumes({"label": f"{_LABEL}project={self._project}"})["Volumes"]:
+                projects.add(self._project)
+        for project in projects:
+            self._compose(
+                *("down", "--remove-orphans", *(["--volumes"] if purge else [])),
+                doing="Stopping the containers",
+                cure="Check that Docker is running, and try again.",
+                project=project,
+            )
+
+    def exit_codes(self) -> dict[str, int | None]:
+        codes: dict[str, int | None] = {}
+        for container in self._containers():
+            service = container["Labels"][_LABEL + "service"]
+            if container["State"] == "running":
+                codes[service] = None
+            elif exited := re.match(r"Exited \((\d+)\)", container["Status"]):
+                codes[service] = int(exited[1])
+        return codes
+
+    def port(self, service: str) -> int:
+        for mapping in self._container(service)["Ports"]:
+            if "PublicPort" in mapping:
+                return int(mapping["PublicPort"])
+        raise StackError(f"The {service} container is not running. Run `./labctl up`.")
+
+    def execute(
+        self, service: str, command: Sequence[str], env: Mapping[str, str] | None = None
+    ) -> Result:
+        container = self._container(service)["Id"]
+        with self._engine() as api:
+            execution = api.exec_create(container, list(command), environment=dict(env or {}))
+            output = api.exec_start(execution).decode(errors="replace")
+            return Result(api.exec_inspect(execution)["ExitCode"], output)
+
+    def processes(self, service: str) -> list[Process]:
+        container = self._container(service)["Id"]
+        with self._engine() as api:
+            rows = api.top(container, ps_args="-eww -o pid,ppid,args")["Processes"]
+        return [Process(int(pid), int(parent), command) for pid, parent, command in rows]
+
+    def kill(self, service: str) -> None:
+        container = self._container(service)["Id"]
+        with self._engine() as api:
+            api.kill(container)
+
+    def logs(self, service: str) -> str:
+        container = self._container(service)["Id"]
+        with self._engine() as api:
+            return str(api.logs(container).decode(errors="replace"))
+
+    @property
+    def _image(self) -> str:
+        return f"airflow-in-production-{self.workspace.id}"
+
+    @property
+    def _project(self) -> str:
+        return f"labkit-{self.workspace.id}-{self.stack}"
+
+    @cached_property
+    def _client(self) -> docker.DockerClient:
+        return docker_engine.connect()
+
+    @contextlib.contextmanager
+    def _engine(self) -> Iterator[docker.APIClient]:
+        try:
+            yield self._client.api
+        except OSError as error:  # the base of the SDK's errors, and of those of its transport
+            raise StackError(
+                f"Docker could not do what was asked: {error}\n"
+                "Check that it is running, then run `./labctl up`."
+            ) from None
+
+    def _containers(self) -> list[dict[str, Any]]:
+        """Found by folder, not by project, to include those of a plain `docker compose up`."""
+        with self._engine() as api:
+            labelled = api.containers(all=True, filters={"label": f"labkit.stack={self.stack}"})
+        return [
+            each
+            for each in labelled
+            if Path(each["Labels"][_LABEL + "project.working_dir"]).resolve() == self.workspace.root
+        ]
+
+    def _container(self, service: str) -> dict[str, Any]:
+        for container in self._containers():
+            if container["Labels"][_LABEL + "service"] == service:
+                return container
+        raise StackError(f"There is no {service} container. Run `./labctl up`.")
+
+    def _base_image_problems(self) -> list[str]:
+        base = os.environ.get("LABKIT_BASE_IMAGE", DEFAULT_BASE_IMAGE)
+        for action in (["image", "inspect"], ["pull", "--quiet"]):
+            if subprocess.run(["docker", *action, base], capture_output=True).returncode == 0:
+                return []
+        return [
+            f"Docker could not pull {base}. Check its network and proxy settings, "
+            "or set LABKIT_BASE_IMAGE to a Debian 12 image that it can reach."
+        ]
+
+    def _compose(
+        self,
+        *arguments: str,
+        doing: str,
+        cure: str,
+        project: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        where = ["--file", str(self.workspace.root / "compose.yaml")]
+        names = {"LABKIT_IMAGE": self._image, "LABKIT_STACK": self.stack}
+        run_step(
+            [*docker_engine.compose_command(), *where, "-p", project or self._project, *arguments],
+            doing=doing,
+            cure=cure,
+            log=self.folder / f"compose-{arguments[0]}.log",
+            env={**os.environ, **names, **(env or {})},
+        )

@@ -1,0 +1,92 @@
+"""A background program that outlives `labctl`, and can be stopped with all that it started."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from labkit._errors import StackError
+from labkit._polling import ticks
+from labkit._stack.workspace import StateFile
+
+
+class Daemon:
+    """Runs in a session of its own, by which its children are found even after it is killed."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self._folder = folder
+        self._record = StateFile(folder / f"{name}.json")
+        self.log = folder / f"{name}.log"
+
+    def start(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with self.log.open("wb") as log:
+            process = subprocess.Popen(
+                command,
+                cwd=self._folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        self._record.update(pid=process.pid, arguments=list(command[1:]))
+
+    @property
+    def running(self) -> bool:
+        return self._leader() is not None
+
+    def stop(self, *, grace: float) -> None:
+        """Ask the program to end, wait up to `grace` seconds, then kill whatever remains."""
+        if not self._record.read().get("pid"):
+            return
+        members = self._members()
+        if leader := self._leader():
+            leader.terminate()
+            for _ in ticks(grace):
+                if not self.running:
+                    break
+        for _ in ticks(20):
+            members = {process for process in members | self._members() if _alive(process)}
+            if not members:
+                self._record.update(pid=None)
+                return
+            kill_all(members)
+        pids = ", ".join(str(process.pid) for process in members)
+        raise StackError(f"Processes {pids} survived SIGKILL. Are they another user's?")
+
+    def _leader(self) -> psutil.Process | None:
+        record = self._record.read()
+        with contextlib.suppress(psutil.Error):
+            # After a reboot the id may be a stranger's, so the arguments must match too.
+            if record.get("pid"):
+                process = psutil.Process(record["pid"])
+                if process.cmdline()[1:] == record["arguments"]:
+                    return process
+        return None
+
+    def _members(self) -> set[psutil.Process]:
+        session = self._record.read()["pid"]
+        members: set[psutil.Process] = set()
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                in_session = process not in members and os.getsid(process.pid) == session
+                if in_session and Path(process.cwd()).is_relative_to(self._folder):
+                    members |= {process, *process.children(recursive=True)}
+        return members
+
+
+def kill_all(processes: set[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

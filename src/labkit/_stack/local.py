@@ -1,0 +1,151 @@
+"""The local runtime: the same services as child processes of supervisord."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import subprocess
+import xmlrpc.client
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import psutil
+
+from labkit._errors import StackError
+from labkit._polling import ticks
+from labkit._stack import local_install, machine
+from labkit._stack.daemon import Daemon, kill_all
+from labkit._stack.runtime import Process, Report, Result, Runtime
+from labkit._stack.steps import last_lines
+from labkit._stack.workspace import StateFile, Workspace
+
+
+class LocalRuntime(Runtime):
+    name = "local"
+
+    def __init__(self, workspace: Workspace, stack: str) -> None:
+        super().__init__(workspace, stack)
+        self._data = self.folder / "data"
+        self._bin = local_install.venv(workspace) / "bin"
+        self._supervisor = Daemon("supervisord", self._data)
+        self._settings = StateFile(self._data / "local.json")
+
+    def problems(self) -> list[str]:
+        return local_install.system_problems() or [
+            *machine.memory_problems(
+                machine.memory(),
+                owner="This machine",
+                cure="Use a larger one, or raise the limit of this container or virtual machine.",
+            ),
+            *machine.disk_problems(self.workspace.root, installed=self._bin.exists()),
+        ]
+
+    def install(self, report: Report) -> None:
+        local_install.install_packages(self.workspace, report)
+        local_install.install_airflow(self.workspace, report)
+
+    def start(self, ports: Mapping[str, int]) -> None:
+        self._settings.update(
+            ports={**ports, **machine.choose_ports(["supervisor"], {})},
+            password=secrets.token_hex(32),
+            tuning=os.environ.get("LABKIT_TUNING", "quick"),
+        )
+        shutil.rmtree(self._data / "logs", ignore_errors=True)
+        prepared = self.execute("init", ["python", "-m", "services.launch", "init"])
+        if prepared.exit_code != 0:
+            raise StackError(f"Could not prepare {self._data}:\n{last_lines(prepared.output)}")
+        config = self.workspace.root / "docker" / "supervisord.conf"
+        self._supervisor.start(
+            [str(self._bin / "python"), "-m", "supervisor.supervisord", "-c", str(config)],
+            self._environment(),
+        )
+        for _ in ticks(60):
+            if self._programs():
+                return
+            if not self._supervisor.running:
+                break
+        log = last_lines(self._supervisor.log.read_text(errors="replace"))
+        raise StackError(f"supervisord did not start:\n{log}\nRun `./labctl up` again.")
+
+    def stop(self, *, purge: bool = False) -> None:
+        # Only Postgres has anything to save. A scheduler that was asked would wait for its tasks.
+        for service in set(self._programs()) - {"postgres"}:
+            self.kill(service)
+        self._supervisor.stop(grace=10)
+        if purge and self._data.exists():
+            shutil.rmtree(self._data)
+
+    def exit_codes(self) -> dict[str, int | None]:
+        return {
+            name: None if program["pid"] else program["exitstatus"]
+            for name, program in self._programs().items()
+        }
+
+    def port(self, service: str) -> int:
+        return int(self._settings.read()["ports"][service])
+
+    def execute(
+        self, service: str, command: Sequence[str], env: Mapping[str, str] | None = None
+    ) -> Result:
+        finished = subprocess.run(
+            command,
+            cwd=self._data,
+            env={**self._environment(), **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        return Result(finished.returncode, finished.stdout.decode(errors="replace"))
+
+    def processes(self, service: str) -> list[Process]:
+        found = []
+        for process in sorted(self._tree(service), key=lambda each: each.pid):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found.append(Process(process.pid, process.ppid(), " ".join(process.cmdline())))
+        return found
+
+    def kill(self, service: str) -> None:
+        kill_all(self._tree(service))
+
+    def logs(self, service: str) -> str:
+        log = self._data / "logs" / f"{service}.log"
+        if not log.exists():
+            raise StackError(f"{service} has not been started yet. Run `./labctl up`.")
+        return log.read_text(errors="replace")
+
+    def _tree(self, service: str) -> set[psutil.Process]:
+        if pid := self._programs().get(service, {}).get("pid"):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                return {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+        return set()
+
+    def _programs(self) -> dict[str, dict[str, Any]]:
+        if not self._supervisor.running:
+            return {}
+        login = f"labkit:{self._settings.read()['password']}"
+        url = f"http://{login}@127.0.0.1:{self.port('supervisor')}/RPC2"
+        try:
+            with xmlrpc.client.ServerProxy(url) as server:
+                programs = cast(list[dict[str, Any]], server.supervisor.getAllProcessInfo())
+        except (OSError, xmlrpc.client.Error):
+            return {}
+        return {program["name"]: program for program in programs if program["start"]}
+
+    def _environment(self) -> dict[str, str]:
+        """Built from nothing, so that a learner's own AIRFLOW_* or PG* variables stay out."""
+        settings = self._settings.read()
+        return {
+            "PATH": f"{self._bin}:/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(self._data),
+            "LANG": "C.UTF-8",
+            "PYTHONPATH": str(self.workspace.root / "src"),
+            "STACK_CONFIG": str(self.workspace.root / "docker"),
+            "STACK_DATA": str(self._data),
+            "STACK_BIND": "127.0.0.1",
+            "STACK_TUNING": settings["tuning"],
+            "STACK_SUPERVISOR_PASSWORD": settings["password"],
+            **{
+                "STACK_" + name.upper().replace("-", "_"): f"127.0.0.1:{port}"
+                for name, port in settings["ports"].items()
+            },
+        }

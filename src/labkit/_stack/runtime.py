@@ -1,0 +1,93 @@
+"""What the lab kit needs from a runtime. Nothing above this layer asks which one it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from labkit._stack.workspace import Workspace
+
+#: The services that keep running, in the order in which they become healthy.
+SERVICES = (
+    "postgres",
+    "pgbouncer",
+    "mock-api",
+    "api-server",
+    "dag-processor",
+    "scheduler",
+    "triggerer",
+)
+#: Runs once at each start, and has a log like the others.
+MIGRATION = "migrate"
+#: The services that the host connects to.
+PUBLISHED = ("postgres", "pgbouncer", "api-server", "mock-api")
+
+Report = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent: int
+    command: str
+
+
+@dataclass(frozen=True)
+class Result:
+    exit_code: int
+    output: str
+
+
+class Runtime(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, workspace: Workspace, stack: str) -> None:
+        self.workspace = workspace
+        self.stack = stack
+        self.folder = workspace.state / "stacks" / stack
+
+    @abstractmethod
+    def problems(self) -> list[str]:
+        """Why this runtime cannot start on this machine, each with its cure."""
+
+    def reachable(self) -> bool:
+        """Whether it can even be asked what is running."""
+        return True
+
+    @abstractmethod
+    def install(self, report: Report) -> None:
+        """Install or build whatever is missing."""
+
+    @abstractmethod
+    def start(self, ports: Mapping[str, int]) -> None:
+        """Launch every service of a stopped stack. They need not be healthy on return."""
+
+    @abstractmethod
+    def stop(self, *, purge: bool = False) -> None:
+        """Leave no process or container. With `purge`, delete the stack's data too."""
+
+    @abstractmethod
+    def exit_codes(self) -> dict[str, int | None]:
+        """Each service that was started: its exit code, or None while it runs."""
+
+    @abstractmethod
+    def port(self, service: str) -> int:
+        """The loopback port on which the host reaches `service`."""
+
+    @abstractmethod
+    def execute(
+        self, service: str, command: Sequence[str], env: Mapping[str, str] | None = None
+    ) -> Result:
+        """Run a command with the service's files and environment, in the stack's data folder."""
+
+    @abstractmethod
+    def processes(self, service: str) -> list[Process]:
+        """The service's process tree, with the ids that the engine's host knows them by."""
+
+    @abstractmethod
+    def kill(self, service: str) -> None:
+        """SIGKILL the service's whole process tree."""
+
+    @abstractmethod
+    def logs(self, service: str) -> str:
+        """What the service has written since the stack started."""

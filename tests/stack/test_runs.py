@@ -1,0 +1,137 @@
+import httpx
+import pytest
+
+import labkit
+from support import define, define_lookups
+
+
+def test_a_larger_pool_shows_a_higher_peak_and_each_run_keeps_its_own_record(lab):
+    define_lookups(lab, 5, 'pool="api", pool_slots=2')
+    runs = []
+    for slots in (7, 8):
+        lab.pools.set("api", slots)
+        runs.append(lab.run("lookups"))
+    assert [(run.state, run.peak_concurrency, len(run.calls)) for run in runs] == [
+        ("success", 3, 5),
+        ("success", 4, 5),
+    ]
+
+
+def test_the_peak_includes_a_task_that_is_slow_to_call(lab):
+    body = """
+        @task
+        def look_up(delay):
+            import time
+            time.sleep(delay)
+            call("/stock/a")
+
+        look_up.expand(delay=[0, 3])
+    """
+    define(lab, "uneven", body)
+    assert lab.run("uneven").peak_concurrency == 2
+
+
+def test_the_log_names_the_task_and_try_of_every_call_even_a_wrong_one(lab):
+    body = """
+        @task(retries=1, retry_delay=timedelta(0))
+        def export(ti):
+            call("/exports/" + ("yesterday" if ti.try_number == 1 else "2026-03-01"))
+
+        export()
+    """
+    define(lab, "retried", body)
+    run = lab.run("retried")
+    assert run.calls[["dag_id", "task_id", "try_number", "status", "workers"]].values.tolist() == [
+        ["retried", "export", 1, 422, 0],
+        ["retried", "export", 2, 200, 2],
+    ]
+    assert list(run.tries.state) == ["failed", "success"]
+    assert (run.tries.start < run.calls.start).all()
+    assert (run.calls.start <= run.calls.end).all()
+
+
+def test_a_new_run_stops_the_one_before(lab):
+    define_lookups(lab, 2)
+    first, second = lab.trigger("lookups"), lab.run("lookups")
+    assert (first.state, len(first.calls)) == ("failed", 2)
+    assert (second.state, second.peak_concurrency) == ("success", 2)
+
+
+def test_a_run_that_takes_too_long_is_stopped(lab):
+    define(lab, "sleepy", 'task(lambda: __import__("time").sleep(600), task_id="sleep")()')
+    with pytest.raises(labkit.LabError, match="not done after 2 s"):
+        lab.run("sleepy", timeout=2)
+    assert list(lab.sql("SELECT state FROM dag_run").state) == ["failed"]
+
+
+def test_start_clears_what_an_earlier_lab_left(lab):
+    lab.pools.set("odd name/ü?", 3)
+    lab.pools.set("default_pool", 1, include_deferred=True)
+    define_lookups(lab, 2, dag_options='schedule="@daily"')
+    lab.trigger("lookups")
+
+    fresh = labkit.start("tour")
+
+    pools = fresh.sql("SELECT pool, slots, include_deferred FROM slot_pool")
+    assert pools.values.tolist() == [["default_pool", 128, False]]
+    assert fresh.sql("SELECT dag_id FROM dag UNION SELECT dag_id FROM task_instance").empty
+
+
+def test_resizing_a_pool_keeps_its_other_settings(lab):
+    lab.pools.set("api", 4, description="It's 100% ours", include_deferred=True)
+    lab.pools.set("api", 2)
+    pool = lab.rest("GET", "/pools/api").json()
+    assert [pool["slots"], pool["description"], pool["include_deferred"]] == [
+        2,
+        "It's 100% ours",
+        True,
+    ]
+
+
+def test_slips_get_a_message_that_names_the_cure(lab):
+    define_lookups(lab, 1)
+    for slip, message in [
+        (lambda: lab.run("lookup"), "did you mean lookups"),
+        (lambda: lab.run(["lookups"]), "Name each DAG by its id"),
+        (lambda: lab.run("lookups", conf={"a": {1}}), "JSON"),
+        (lambda: lab.why("lookups"), "takes a run"),
+        (lambda: lab.pools.set("api", "8"), "whole number"),
+        (lambda: lab.pools.set("api", -2), "-1 for no limit"),
+        (lambda: lab.pools.set("", 1), "1 to 256"),
+        (lambda: lab.pools.delete("default_pool"), "Resize it"),
+        (lambda: lab.sql("DELETE FROM slot_pool"), "only reads"),
+        (lambda: lab.sql("SELECT nonsense FROM dag"), '"nonsense" does not exist'),
+        (lambda: lab.rest("GET", "/api/v2/pools"), "after /api/v2"),
+        (lambda: lab.cli("pools list"), "airflow pools list"),
+        (lambda: lab.cli("airflow pools import x", files={"../x": ""}), "plain file name"),
+        (lambda: lab.logs("webserver"), "api-server"),
+        (lambda: lab.check("protect"), "protect_the_api"),
+    ]:
+        with pytest.raises(labkit.LabError, match=message):
+            slip()
+    assert len(lab.sql("SELECT * FROM dag WHERE dag_id LIKE 'look%'")) == 1
+
+
+def test_cli_arguments_never_meet_a_shell(lab):
+    lab.cli("airflow pools set api 3 '$(echo no); `echo no`'")
+    assert lab.rest("GET", "/pools/api").json()["description"] == "$(echo no); `echo no`"
+
+
+def test_the_services_want_their_passwords(stack):
+    def status(service, path, **headers):
+        url = f"http://127.0.0.1:{stack.runtime.port(service)}{path}"
+        return httpx.get(url, headers=headers, trust_env=False).status_code
+
+    assert status("api-server", "/api/v2/pools") == 401
+    assert status("mock-api", "/control/calls") == 401
+    assert status("mock-api", "/stock/kettle") == 200
+    assert status("mock-api", "/stock/kettle", **{"X-Airflow-Task": "nonsense"}) == 400
+
+
+def test_airflow_reaches_postgres_through_pgbouncer_in_transaction_mode(stack):
+    show = """PGPASSWORD=$(cat secrets/database) psql -XAt \
+        "postgresql://postgres@$STACK_PGBOUNCER/pgbouncer" -c 'SHOW POOLS' """
+    rows = stack.runtime.execute("pgbouncer", ["sh", "-c", show]).output.splitlines()
+    [pool] = [row.split("|") for row in rows if row.startswith("airflow|")]
+    assert int(pool[2]) >= 3
+    assert pool[-1] == "transaction"

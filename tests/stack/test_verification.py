@@ -1,0 +1,55 @@
+"""nbval passes a true solution and fails a false one."""
+
+import re
+
+import nbformat
+import pytest
+
+from labkit._course import build, manifest, notebooks, unattended, verify
+from labkit._course.lab import exercises
+from support import ROOT
+
+
+def test_the_tour_passes(stack):
+    outcome, report = verify.run_nbval(manifest.find(ROOT, "tour"), stack)
+    assert outcome == "passed", report
+
+
+def test_a_changed_stored_number_fails(stack, checkout):
+    tour = manifest.find(checkout, "tour")
+    tour.solution.write_text(tour.solution.read_text().replace("at once: 2", "at once: 3"))
+    outcome, report = verify.run_nbval(tour, stack)
+    assert outcome == "failed"
+    assert "at once: 3" in report
+    assert "at once: 2" in report
+
+
+def test_taking_the_pool_out_of_the_dag_fails(stack, checkout):
+    pools = manifest.find(checkout, "pools")
+    solution = notebooks.read(pools.solution)
+    cells = notebooks.code_cells(solution)
+    # The set-up cell and the experiment: the rest of the lab would only make this slow.
+    solution.cells = [cells[0], *(cell for cell in cells if "backfill_pooled" in cell.source)]
+    solution.cells[1].source = re.sub(r"@task\(.*\)", "@task", solution.cells[1].source)
+    nbformat.write(solution, pools.solution)
+    outcome, report = verify.run_nbval(pools, stack)
+    assert outcome == "failed"
+    assert "12 exports at once" in report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("entry", manifest.entries(ROOT), ids=lambda entry: entry.stem)
+def test_run_all_on_an_untouched_handout_reaches_the_end(stack, entry, git_status, monkeypatch):
+    # With the progress lines and links that a learner sees.
+    watched = unattended.kernel_environment(stack) | {"LABKIT_UNATTENDED": "0"}
+    monkeypatch.setattr(unattended, "kernel_environment", lambda _: watched)
+    before = git_status(ROOT)
+
+    executed = build.execute(notebooks.read(entry.handout), stack, "handout")
+
+    outputs = [output for cell in notebooks.code_cells(executed) for output in cell.outputs]
+    shown = "\n".join(output.get("data", {}).get("text/plain", "") for output in outputs)
+    verdicts = re.findall(r"^(Passed|Not yet|Not attempted|Inconclusive): (\w+)$", shown, re.M)
+    assert verdicts == [("Not attempted", name) for name in exercises(entry)]
+    assert not [output for output in outputs if output.get("name") == "stderr"]
+    assert git_status(ROOT) == before
