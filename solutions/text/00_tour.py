@@ -29,7 +29,7 @@ lab = labkit.start("tour")
 #
 # | Service | Its job | When it is down |
 # |---|---|---|
-# | **DAG processor** | Runs your DAG files and stores each DAG in the database. | Edits never arrive. |
+# | **DAG processor** | Runs your DAG files and stores each DAG in the database. | New DAGs and new tasks never arrive, and DAG-level callbacks do not run. |
 # | **Scheduler** | Reads those stored DAGs and decides which task may start. Here its *LocalExecutor* also runs the tasks, in 32 worker processes. | Nothing starts. |
 # | **API server** | Serves the UI and the REST API. Running tasks report to it too: in Airflow 3 they have no database access of their own. | No UI, and tasks cannot start or report. |
 # | **Triggerer** | Waits on behalf of *deferred* tasks, so that they need no worker meanwhile. | Deferred tasks never wake. |
@@ -155,8 +155,8 @@ run.timeline(limit=2, title="Two lookups ran together, and the third waited for 
 #
 # | Colour | Airflow's state | What it means | If it lasts |
 # |---|---|---|---|
-# | grey | `scheduled` | The task is ready, and the scheduler has not let it go. | A limit is holding it. |
-# | amber | `queued` | It has been let go, and the executor is starting it. | Look at the workers. |
+# | grey | `scheduled` | The task is ready, and the scheduler has not let it go. | Look for a limit, a paused DAG, or a dead scheduler. |
+# | amber | `queued` | It has been let go, and the executor is starting it. | Look at Airflow's workers. |
 # | blue | `running` | Your code is running. | Look at the task's log. |
 #
 # One lookup has a long grey bar: that is `max_active_tasks=2` at work. `add_up` has no bar at all
@@ -203,6 +203,9 @@ evening_stock()
 lab.sql("SELECT filename FROM import_error")
 
 # %% [markdown]
+# Had this been an edit to a DAG that was already live, Airflow would have marked that DAG *stale*: no
+# new runs, and no progress in those under way.
+#
 # Try it: move `retries=2` from `@dag` to `@task` and run both cells again. The row goes away.
 #
 # ## Exercise: all at once
@@ -279,8 +282,8 @@ lab.check("all_at_once")
 # - **Alert on import errors.** A broken file fails no task. `GET /api/v2/importErrors` lists them,
 #   on a managed Airflow too.
 # - **Watch the components' heartbeats,** in the body of `GET /api/v2/monitor/health`.
-# - **Read the state first.** `scheduled` points to a limit, `queued` to the executor, and `running`
-#   to the task.
+# - **Read the state first.** `scheduled` points to the scheduler and its limits, `queued` to the executor
+#   and its workers, and `running` to the task.
 # - **Ask the resource.** Its log settles what Airflow did to it.
 #
 # This stack differs from yours in its timers. It sees a new DAG file in about a second, where

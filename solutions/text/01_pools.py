@@ -80,8 +80,8 @@ lab.why(run)
 # %%
 run.wait()
 
-print(f"{run.state}, with a peak of {run.peak_concurrency} exports on {run.peak_load} workers")
-run.timeline(limit=8, title="With no pool, the backfill took 32 workers: four times its share")
+print(f"{run.state}, with a peak of {run.peak_concurrency} exports on {run.peak_load} API workers")
+run.timeline(limit=8, title="With no pool, the backfill took 32 API workers: four times its share")
 
 # %% [markdown]
 # Airflow calls this a success, and the API was at four times its limit. Even the second, smaller
@@ -126,13 +126,8 @@ reasons
 # count the tasks that it has handed to its workers, so it never looks full. The limit holds only because
 # there are 32 worker processes, and the surplus waits for one.
 #
-# | Limit | Default | What it counts |
-# |---|---|---|
-# | `max_active_tasks` | 16 | task instances in one **run** of a DAG |
-# | `parallelism` | 32 | running task instances under one **scheduler** |
-# | `default_pool` | 128 | task instances that name **no pool** |
-#
-# None of them counts calls to the inventory API. For that you need a limit that you define.
+# The third default, 128, is the size of `default_pool`, which section 6 comes back to. None of the three
+# counts calls to the inventory API. For that you need a limit that you define.
 #
 # ## 2. A pool
 #
@@ -177,7 +172,12 @@ backfill_pooled()
 run = lab.run("backfill_pooled")
 
 print("worked out:", 8 // 2, "exports at once")
-print("measured:  ", run.peak_concurrency, "exports at once, on", run.peak_load, "workers")
+print("measured:  ", run.peak_concurrency, "exports at once, on", run.peak_load, "API workers")
+
+# %% [markdown]
+# The arithmetic holds. The timeline shows what became of the other exports.
+
+# %%
 run.timeline(limit=8, title="A pool of 8 with pool_slots=2 lets exactly 4 exports run at once")
 
 # %% [markdown]
@@ -228,7 +228,12 @@ backfill_capped()
 # %%
 run = lab.run("backfill_capped", "backfill_capped", "backfill_capped")
 
-print(f"peak: {run.peak_concurrency} exports on {run.peak_load} workers")
+print(f"peak: {run.peak_concurrency} exports on {run.peak_load} API workers")
+
+# %% [markdown]
+# Count the blue bars of each run, then look at their sum underneath.
+
+# %%
 run.timeline(limit=8, title="max_active_tasks=4 is per run: three runs sent 12 exports at once")
 
 # %% [markdown]
@@ -237,9 +242,16 @@ run.timeline(limit=8, title="max_active_tasks=4 is per run: three runs sent 12 e
 # `max_active_runs` of 16, this "limit of 4" would allow 64 exports, if `parallelism` did not stop it
 # at 32.
 #
-# You could add `max_active_runs=1`. But then another team writes a DAG that calls the same API, and
-# no setting of your DAG can count theirs. A pool belongs to no DAG. Here are two that share one:
-# exports at 2 slots each, and lookups at 1.
+# | Limit | Default | Counts the active task instances |
+# |---|---|---|
+# | `max_active_tasks` | 16 | of one **run** of a DAG |
+# | `max_active_tis_per_dag` | none | of one **task**, across its runs |
+# | `parallelism` | 32 | under one **scheduler** |
+# | a pool | | that name it, in **any DAG** |
+#
+# So the reviewer's better reply is `max_active_tis_per_dag=4`, which does hold across runs. But then
+# another team writes a DAG that calls the same API, and no setting of yours can count theirs. Only a
+# pool belongs to no DAG. Here are two that share one: exports at 2 slots each, and lookups at 1.
 
 # %%
 # %%dag sales_exports
@@ -282,8 +294,8 @@ shelf_check()
 lab.pools.set("api_inventory_shared", 8)
 run = lab.run("sales_exports", "shelf_check")
 
-print("peak load:", run.peak_load, "workers")
-run.timeline(limit=8, title="Two DAGs in one pool: together they never pass 8 workers")
+print("peak load:", run.peak_load, "API workers")
+run.timeline(limit=8, title="Two DAGs in one pool: together they never pass 8 API workers")
 
 # %% [markdown]
 # The exports took 6 slots and the lookups filled the other 2. When the exports had finished, the
@@ -374,15 +386,15 @@ lab.check("protect_the_api")
 
 # %%
 # Stuck? Remove the # from one of these lines and run the cell.
-# lab.check("protect_the_api").run.timeline(limit=8)
 # lab.hint("protect_the_api")
+# lab.check("protect_the_api", force=True).run.timeline(limit=8)
 # lab.solution("protect_the_api")
 
 # %% [markdown]
-# ## 4. Tasks that never start
+# ## 4. Two slips
 #
-# **Thursday, 08:15.** The API is fine, and yesterday's report is missing. Nothing has failed. The DAG has
-# two slips in it: one task misspells the pool, and the other asks for 10 of its 8 slots.
+# Pools have caught on at Copperpot, and on Wednesday the daily report joins one. The change has two slips
+# in it: one task misspells the pool, and the other asks for 10 of its 8 slots.
 
 # %%
 # %%dag daily_report
@@ -419,8 +431,7 @@ daily_report()
 #
 # </details>
 #
-# `lab.run` returns when it sees that nothing more can start. Look in the places where you would
-# expect a warning.
+# Run it, and look in the two lists where Airflow reports what is wrong with a DAG.
 
 # %%
 lab.pools.set("api_inventory_shared", 8)
@@ -432,28 +443,31 @@ print("DAG warnings: ", lab.rest("GET", "/dagWarnings").json()["total_entries"])
 run.tries.set_index("task_id")[["state", "pool", "pool_slots"]].fillna("no state")
 
 # %% [markdown]
-# The run is `running`, the two tasks are `scheduled`, and neither list has an entry. It would look
-# the same next week. Retries, `execution_timeout` and failure callbacks all concern a task that has
+# `lab.run` came back only because it saw that nothing more could start. The run is `running`, the two
+# tasks are `scheduled`, and neither list has an entry. It would look the same next week. Retries, `execution_timeout` and failure callbacks all concern a task that has
 # been let go, and these never are. `lab.why` finds both causes, and tells them from their victim:
 
 # %%
 lab.why(run)
 
 # %% [markdown]
-# At work you have no `lab.why`, so do what it does. Take the pool and the slots of each `scheduled`
-# task, from its **Details** in the UI or from the REST API, and hold them against **Admin → Pools**.
+# At work you have no `lab.why`. Airflow volunteers nothing, but it does answer if you ask about the right
+# task. Open a `scheduled` task in the UI, choose **Details**, and read **Dependencies Blocking Task From
+# Getting Scheduled**. The REST API has the same:
 
 # %%
-sizes = {pool["name"]: pool["slots"] for pool in lab.rest("GET", "/pools").json()["pools"]}
-waiting = lab.rest("GET", "/dags/~/dagRuns/~/taskInstances", params={"state": "scheduled"})
+tasks = f"/dags/daily_report/dagRuns/{run.tries.run_id[0]}/taskInstances"
 
-for each in sorted(waiting.json()["task_instances"], key=lambda each: each["task_id"]):
-    size = sizes.get(each["pool"], "no such pool")
-    print(f"{each['task_id']} wants {each['pool_slots']} of {each['pool']} (size: {size})")
+for task_id in ["look_up", "export_day"]:
+    for blocker in lab.rest("GET", f"{tasks}/{task_id}/dependencies").json()["dependencies"]:
+        print(f"{task_id}: {blocker['reason']}")
 
 # %% [markdown]
-# Airflow does complain in one place: the scheduler's own log, on every loop. These are the lines to
-# search for, and to alert on.
+# Read the second answer with care. It is worded like the wait of any task in a busy pool, and only
+# **Admin → Pools** tells you that 8 is all the slots there will ever be.
+#
+# The one place where Airflow speaks up unasked is the scheduler's own log. Alert on these two lines. The
+# second appears only while the pool has a free slot.
 
 # %%
 import re
@@ -472,9 +486,12 @@ print(re.findall(r"Requested pool slots .* for pool: \w+", log)[-1])
 # **Find out why, and get it to finish.** The API's limit is still 8 workers, finance's DAG is still
 # running beside yours, and no call should wait while there is room.
 #
-# Run the next three cells and diagnose before you edit. The quickest cure is not the right one.
+# Run the next three cells, then diagnose as you would at work: follow **Open in Airflow**, or use
+# `lab.rest`. Keep `lab.why(run)` for confirming what you found. The quickest cure is not the right one.
 
 # %% starter="stuck_stocktake"
+for name in lab.pools.table().index.drop("default_pool"):
+    lab.pools.delete(name)  # so that running this again undoes any cure you have tried
 lab.pools.set("api_inventory_shared", 8)
 
 # %% starter="stuck_stocktake"
@@ -523,7 +540,7 @@ run.tries.groupby(["task_id", "state"], dropna=False).size().rename("instances")
 lab.check("stuck_stocktake", force=True)
 
 # %% [markdown] answer="stuck_stocktake"
-# `lab.why(run)` shows two causes. `look_up` names a pool that lacks its last letter, and
+# There are two causes. `look_up` names a pool that lacks its last letter, and
 # `WHOLE_POOL` dates from a time when the pool was larger. Both belong in the DAG: creating the
 # misspelt pool, or growing the real one to 16, would let more than 8 workers' worth through.
 
@@ -604,7 +621,7 @@ long_backfill()
 #
 # </details>
 #
-# `run.settle()` waits until the scheduler has reacted to a change. `run.step()` lets the calls in
+# The next cell takes the pool from 4 slots to 8, 2, 0 and back to 8, all in one run. `run.settle()` waits until the scheduler has reacted to a change. `run.step()` lets the calls in
 # flight finish, and then does the same.
 
 
@@ -633,6 +650,11 @@ resize(8)
 run.wait()
 
 print(f"\n{run.state}: {len(run.tries)} tries for 9 exports, all {set(run.tries.state)}")
+
+# %% [markdown]
+# No export was killed or repeated. Here is the same run, with the pool's size as the line.
+
+# %%
 run.timeline(
     limit="api_inventory_shared",
     title="Growing a pool acts at once; shrinking it waits for running tasks to finish",
@@ -645,7 +667,7 @@ run.timeline(
 #
 # At 0 the pool is closed. Nothing failed and no retry was spent, which makes this the way to hold
 # every DAG off one resource for a maintenance window. Note the old size first: Airflow will not
-# remind you to open the pool again. The opposite is -1, which means no limit.
+# remind you to open the pool again, and any `dagrun_timeout` keeps counting meanwhile. The opposite is -1, which means no limit.
 #
 # ## 6. `default_pool`
 #
@@ -709,10 +731,10 @@ reasons
 
 # %% [markdown]
 # The API is at its limit, and the receipts are stuck behind a backfill with which they share nothing.
-# `default_pool` stands for no resource, so no size is right for it. At 128 it is larger than
-# `parallelism` and limits nothing. Any smaller, and unrelated DAGs queue behind each other.
+# `default_pool` stands for no resource, so no size is right for it. At 128 it lets more run than
+# this Airflow has workers. Shrink it far enough to protect the API, and unrelated DAGs queue behind each other.
 #
-# That is why production teams **name a pool on every task**, even on tasks that only compute. Each
+# That is the case for a house rule: **name a pool on every task**, even on tasks that only compute. Each
 # resource then has a lever of its own. And a task in `default_pool` can only be one whose author forgot,
 # which you can search for. Without the rule, the one unpooled caller that will swamp the API looks just
 # like hundreds of harmless tasks.
@@ -735,8 +757,8 @@ reasons
 lab.ui()
 
 # %% [markdown]
-# **With the CLI.** The description is not optional. The command takes a few seconds, nearly all of them
-# spent importing Airflow.
+# **With the CLI.** The description is not optional. The same command resizes a pool, whatever it prints.
+# It takes a few seconds, nearly all of them spent importing Airflow.
 
 # %%
 print(lab.cli("airflow pools set postgres_orders_write 6 'Writers to the orders database'"))
@@ -756,13 +778,14 @@ refused = lab.rest("PATCH", path, json={"slots": 14})
 missing = [problem["loc"][-1] for problem in refused.json()["detail"]]
 print("resize, with only the size:", refused.status_code, "missing", missing)
 
-whole = {"pool": "postgres_orders_read", "slots": 14, "include_deferred": False}
+whole = {"name": "postgres_orders_read", "slots": 14, "include_deferred": False}
 print("resize, with those as well:", lab.rest("PATCH", path, json=whole).status_code)
 
 # %% [markdown]
-# The pool's name is `name` when you create it and `pool` when you change it. `include_deferred`
-# says whether a deferred task keeps its slots. Send the value that the pool already has, or your resize
-# changes that too. The check is in
+# It wants the pool's name again, and `include_deferred`, which says whether a task keeps its slots while
+# it waits in the triggerer. Send the value that the pool already has. The CLI does not even ask: `set`
+# and `import` switch it off unless you say otherwise. `default_pool` is the exception, and takes the size
+# alone if you add `?update_mask=slots`. These rules are in
 # `airflow.api_fastapi.core_api.services.public.pools:update_orm_from_pydantic`.
 #
 # **From a file,** which is right for everything but an incident. The file lives beside the DAGs, is
@@ -770,8 +793,8 @@ print("resize, with those as well:", lab.rest("PATCH", path, json=whole).status_
 
 # %%
 pools_file = """{
-    "api_inventory_shared": {"slots": 8, "description": "One slot is one API worker"},
-    "postgres_users_read": {"slots": 5, "description": "One slot is one connection"}
+    "api_inventory_shared": {"slots": 8, "description": "API workers", "include_deferred": false},
+    "postgres_users_read": {"slots": 5, "description": "Connections", "include_deferred": false}
 }"""
 lab.pools.set("api_inventory_shared", 2)  # as someone left it after last night's incident
 
@@ -785,16 +808,17 @@ lab.pools.table()[["slots"]]
 #
 # ## Exercise 3: name every pool
 #
-# Copperpot has adopted the rule from section 6, and `reorder` is the last DAG to break it.
+# Copperpot now wants a pool named on every task, and `reorder` is the last DAG without.
 # **Leave none of its tasks in `default_pool`.**
 #
 # - The API stays at 8 workers or fewer, beside finance's DAG, and no call waits while there is room.
 # - A task that does not call the API must not take the API's slots.
-# - Any pool that you create is named `<resource>_<instance>_<class>`.
+# - Any pool that you create is named `<resource>_<instance>_<class>`, like `postgres_orders_write`.
 # - Every task keeps its id and still runs.
 
 # %% starter="name_every_pool"
 lab.pools.set("api_inventory_shared", 8)
+# Create any other pool that you need here.
 
 # %% starter="name_every_pool"
 # %%dag reorder
@@ -884,8 +908,8 @@ lab.check("name_every_pool")
 # - **Do not rely on `max_active_tasks`** to protect anything outside Airflow. It is per run.
 # - **Keep the pools in a file** under review, and import it before the DAGs that need it.
 # - **Keep each pool's name in one constant.** A misspelt import fails loudly; a misspelt string waits.
-# - **Set `dagrun_timeout`,** which turns a run that waits for ever into one that fails. And alert on the two
-#   scheduler log lines from section 4.
+# - **Set `dagrun_timeout`,** which turns a run that waits for ever into one that fails. Its waiting tasks
+#   are *skipped*, so put the failure callback on the DAG. And alert on the two log lines from section 4.
 # - **Before you shrink a pool,** find its largest `pool_slots`. Afterwards, change the file too.
 #
 # ```json
@@ -902,10 +926,11 @@ lab.check("name_every_pool")
 # from datetime import timedelta
 #
 # from airflow.sdk import dag, task
+# from copperpot.alerts import page_on_call
 # from copperpot.pools import API_INVENTORY_SHARED
 #
 #
-# @dag(dagrun_timeout=timedelta(hours=2))
+# @dag(dagrun_timeout=timedelta(hours=2), on_failure_callback=page_on_call)
 # def backfill():
 #     @task(pool=API_INVENTORY_SHARED, pool_slots=2)
 #     def export_day(day): ...

@@ -4,11 +4,16 @@ The names in `__all__` are public, and docs/reference.md describes them. Anythin
 module begins with an underscore is private.
 """
 
-from labkit._course.exercise import Verdict
-from labkit._course.lab import Lab, start
+import importlib
+from typing import TYPE_CHECKING
+
 from labkit._errors import DagImportError, LabError, StackBusyError, StackError
-from labkit._notebook.pools import Pools
-from labkit._notebook.run import Run
+
+if TYPE_CHECKING:
+    from labkit._course.exercise import Verdict
+    from labkit._course.lab import Lab, start
+    from labkit._notebook.pools import Pools
+    from labkit._notebook.run import Run
 
 __all__ = [
     "DagImportError",
@@ -21,3 +26,22 @@ __all__ = [
     "Verdict",
     "start",
 ]
+
+# Imported on first use: they bring pandas and IPython, which `labctl status` should not wait for.
+_HOMES = {
+    "Lab": "_course.lab",
+    "Pools": "_notebook.pools",
+    "Run": "_notebook.run",
+    "Verdict": "_course.exercise",
+    "start": "_course.lab",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"labkit has no {name!r}. It has {', '.join(__all__)}.")
+    return getattr(importlib.import_module(f"labkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

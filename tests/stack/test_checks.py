@@ -37,7 +37,7 @@ WRONG = {
         "all_at_once",
         {"@task\n    def look_up": '@task(pool="one")\n    def look_up'},
         {"one": 1},
-        "only 1 of the 8",
+        "at most 1 of the 6",
     ),
     "tour: skipped work": ("all_at_once", SKIP_ONE, {}, "5 of the 6 calls"),
     "tour: memorised data": (
@@ -55,7 +55,7 @@ WRONG = {
     "tour: a failing task": ("all_at_once", {"/stock/": "/absent/"}, {}, "failed, in look_up"),
     "protect: a pool of 1": ("protect_the_api", {}, {POOL: 1}, "never started"),
     "protect: a pool of 7": ("protect_the_api", {}, {POOL: 7}, "had to wait"),
-    "protect: a pool of 9": ("protect_the_api", {}, {POOL: 9}, "kept 9"),
+    "protect: a pool of 9": ("protect_the_api", {}, {POOL: 9}, "9"),
     "protect: skipped work": (
         "protect_the_api",
         {"return params[key]": "return params[key][1:]"},
@@ -65,6 +65,12 @@ WRONG = {
     "protect: no pool_slots": ("protect_the_api", {", pool_slots=2": ""}, {}, "kept 12"),
     "protect: a pool of its own": ("protect_the_api", {POOL: "mine"}, {"mine": 8}, "busy at once"),
     "protect: half each": ("protect_the_api", {POOL: "mine"}, {"mine": 4, POOL: 4}, "had to wait"),
+    "protect: chained, in a pool of 9": (
+        "protect_the_api",
+        {'"skus"))\n    export_day': '"skus")) >> export_day'},
+        {POOL: 9},
+        "has the size 9",
+    ),
     "protect: throttled as well": (
         "protect_the_api",
         {"@dag(": "@dag(max_active_tasks=2, "},
@@ -94,7 +100,7 @@ WRONG = {
         "stuck_stocktake",
         {"pool_slots=8": "pool_slots=16"},
         {POOL: 16},
-        "kept 10",
+        "kept 14",
     ),
     "stocktake: slots understated": ("stuck_stocktake", {"slots=8": "slots=7"}, {}, "kept 9"),
     "name: a pool of 1": ("name_every_pool", {}, COMPUTE | {POOL: 1}, "never started"),
@@ -110,6 +116,12 @@ WRONG = {
         {"compute_workers_light": "default_pool"},
         {},
         "ran in `default_pool`",
+    ),
+    "name: the caller in a small compute pool": (
+        "name_every_pool",
+        {f'@task(pool="{POOL}")': "@task"},
+        {"compute_workers_light": 4},
+        "kept 12",
     ),
     "name: all in the API's pool": (
         "name_every_pool",
@@ -192,7 +204,7 @@ def test_a_new_comment_is_no_attempt_but_a_new_pool_size_is(stack):
     untouched = attempt("protect_the_api", comment, {POOL: 32}, notebooks.STARTER)
     assert (untouched.status, untouched.run) == ("not attempted", None)
     resized = attempt("protect_the_api", comment, {POOL: 8}, notebooks.STARTER)
-    assert (resized.status, resized.run.peak_load) == ("not yet", 16)
+    assert (resized.status, resized.run.peak_load) == ("not yet", 20)
 
 
 def test_a_run_that_does_not_end_in_time_is_inconclusive(stack, monkeypatch):

@@ -71,5 +71,5 @@ for name in sys.argv[1:]:
         print("MISSING", name)
 """
     command = ["python", "-c", script, *cited, "airflow.models.pool:Invented"]
-    result = stack.runtime.execute("scheduler", command, {"AIRFLOW_HOME": "citations"})
+    result = stack.runtime.execute("scheduler", command, {"AIRFLOW_HOME": "~/citations"})
     assert re.findall(r"MISSING (\S+)", result.output) == ["airflow.models.pool:Invented"]

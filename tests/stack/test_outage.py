@@ -16,7 +16,8 @@ def restart_afterwards(stack):
     proof.run_one_task(again, fresh=True)
 
 
-@pytest.mark.parametrize("service", ["scheduler", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("service", ["scheduler", "postgres"])
 def test_a_service_that_dies_during_a_run_is_named(stack, lab, service, restart_afterwards):
     define_lookups(lab, 40, dag_options="max_active_tasks=1")
     run = lab.trigger("lookups")

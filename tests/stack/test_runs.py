@@ -112,9 +112,11 @@ def test_slips_get_a_message_that_names_the_cure(lab):
     assert len(lab.sql("SELECT * FROM dag WHERE dag_id LIKE 'look%'")) == 1
 
 
-def test_cli_arguments_never_meet_a_shell(lab):
+def test_cli_arguments_never_meet_a_shell_and_set_resets_include_deferred(lab):
+    lab.pools.set("api", 3, include_deferred=True)
     lab.cli("airflow pools set api 3 '$(echo no); `echo no`'")
-    assert lab.rest("GET", "/pools/api").json()["description"] == "$(echo no); `echo no`"
+    pool = lab.rest("GET", "/pools/api").json()
+    assert (pool["description"], pool["include_deferred"]) == ("$(echo no); `echo no`", False)
 
 
 def test_the_services_want_their_passwords(stack):

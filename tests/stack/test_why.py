@@ -4,7 +4,7 @@ from support import define, define_lookups, eventually
 
 
 def limits(lab, run):
-    return {row.limit: row.waiting for row in lab.why(run).itertuples()}
+    return lab.why(run).groupby("limit").waiting.sum().to_dict()
 
 
 def test_a_full_pool_names_the_dag_that_fills_it(lab):
@@ -107,7 +107,7 @@ def test_a_retry_delay(lab):
     """
     define(lab, "retrying", body)
     run = lab.trigger("retrying")
-    assert limits(lab, run) == {"retry_delay": 1}
+    assert limits(lab, run) == {"retry_delay": 2}
     assert list(lab.why(run).detail) == ["Try 1 failed. The next comes after 777 s."] * 2
 
 
@@ -120,3 +120,4 @@ def test_dagrun_timeout_ends_a_stall_and_execution_timeout_does_not(lab):
     query = "SELECT dag_id FROM dag_run WHERE state = 'failed'"
     assert eventually(lambda: list(lab.sql(query).dag_id)) == ["bounded"]
     assert list(lab.why(run).dag_id) == ["unbounded"]
+    assert list(run.tries.state) == ["skipped", "scheduled"]

@@ -10,9 +10,7 @@ from typing import Annotated
 import typer
 
 from labkit._cli.console import RuntimeChoice, RuntimeOption, out, report
-from labkit._course import build as building
 from labkit._course import manifest, unattended
-from labkit._course import verify as verifying
 from labkit._stack.stack import Stack
 from labkit._stack.workspace import Workspace
 
@@ -44,6 +42,8 @@ def verify(labs: Labs = None, runtime: RuntimeOption = RuntimeChoice.auto) -> No
 
     Exits 0 if all pass, 1 if any fails, and 3 if the machine was too slow to tell.
     """
+    from labkit._course import verify as verifying  # slow to import, so not for every command
+
     workspace = Workspace.find()
     chosen = _chosen(workspace, labs)
     if problems := [problem for lab in chosen for problem in verifying.stored_problems(lab)]:
@@ -73,6 +73,8 @@ def build(
     ] = False,
 ) -> None:
     """Make each lab's solution and learner's notebook from its text."""
+    from labkit._course import build as building  # slow to import, so not for every command
+
     workspace = Workspace.find()
     with contextlib.ExitStack() as afterwards:
 

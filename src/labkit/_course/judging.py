@@ -74,6 +74,10 @@ def require_no_slack(record: Record, budget: int) -> None:
             f"{slack.busy_workers} of the {budget} workers were in use.",
             wanted="no call waits while the API has room for it.",
         )
+    require_exact(record)
+
+
+def require_exact(record: Record) -> None:
     if not record.exact:
         raise Inconclusive(
             "The API had to let calls go before the scheduler had settled, so the true peak is "

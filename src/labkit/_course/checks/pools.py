@@ -13,6 +13,7 @@ BUDGET = 8
 POOL = "api_inventory_shared"
 POOL_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+){2,}")
 
+# It can fill the whole pool, so a call made from outside the pool always breaks the limit.
 RIVAL = "finance_exports"
 RIVAL_SOURCE = f'''
 from airflow.providers.http.hooks.http import HttpHook
@@ -25,7 +26,7 @@ def {RIVAL}():
     def export_day(day):
         HttpHook("GET", "inventory_api").run(f"/exports/{{day}}")
 
-    export_day.expand(day=["2019-12-30", "2019-12-31"])
+    export_day.expand(day=["2019-12-28", "2019-12-29", "2019-12-30", "2019-12-31"])
 
 
 {RIVAL}()
@@ -46,6 +47,13 @@ def _run_beside_rival(
 
 
 def _passed(record: Record) -> str:
+    # Chained tasks can keep one run within the limit and leave the pool open to the next DAG.
+    [slots] = [resize.slots for resize in record.resizes if resize.pool == POOL]
+    if not 0 <= slots <= BUDGET:
+        raise NotYet(
+            seen=f"this run kept to the limit, but `{POOL}` has the size {slots}.",
+            wanted=f"a pool that cannot let more than {BUDGET} workers' worth through.",
+        )
     judging.require_no_slack(record, BUDGET)
     return (
         f"All {len(record.calls)} calls were made, yours and finance's. The API never had more "
@@ -121,15 +129,17 @@ EXERCISES = [
         judge=stuck_stocktake,
         starter_pools={POOL: 8, "api_inventory_share": None},
         hints=(
-            "Read every row of `lab.why(run)`. A task that waits for `upstream` is a victim, "
-            "not a cause. There are two causes.",
+            "Open the Details tab of each `scheduled` task in the UI, or read `lab.why(run)`. "
+            "There are two causes, and one task is only their victim.",
             "You could cure either by creating or growing a pool. Then what is the most that all "
             "the pools together would let through to the API?",
             f"Leave the pools alone. Correct the name in `look_up` to `{POOL}`, and let "
             "`recount` ask for the 8 slots that match its 8 workers.",
         ),
         lesson="Both stalls could be ended from the Pools page, by creating the misspelt pool and "
-        "by growing the real one. Both of those cures would have raised the API's limit, unseen.",
+        "by growing the real one. Both of those cures would have raised the API's limit, unseen. "
+        "Mind that a pool saves no room for a large task: under a steady stream of lookups, the "
+        "recount might never find all 8 slots free.",
     ),
     Exercise(
         name="name_every_pool",

@@ -4,18 +4,24 @@ from random import Random
 
 from labkit._course import judging
 from labkit._course.checks import shop_data
-from labkit._course.exercise import Exercise
+from labkit._course.exercise import Exercise, NotYet
+from labkit._evidence import load
 from labkit._notebook.session import Session
 
-BUDGET = 8
+PRODUCTS = 6
 
 
 def all_at_once(session: Session, random: Random) -> str:
-    skus = shop_data.skus(random, 6)
+    skus = shop_data.skus(random, PRODUCTS)
     record = judging.run_to_success(session, ["opening_stock"], {"skus": skus})
     judging.require_work(record, "opening_stock", [f"/stock/{sku}" for sku in skus])
-    judging.require_no_slack(record, BUDGET)
-    return "All 6 products were looked up once each, and all 6 calls were in flight together."
+    if (peak := load.peak_calls(record.calls)) < PRODUCTS:
+        judging.require_exact(record)
+        raise NotYet(
+            seen=f"at most {peak} of the {PRODUCTS} calls in flight at once.",
+            wanted=f"all {PRODUCTS} together.",
+        )
+    return f"All {PRODUCTS} products were looked up once each, and all at the same time."
 
 
 EXERCISES = [

@@ -1,0 +1,68 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  labs:
+    name: List the labs
+    runs-on: ubuntu-24.04
+    outputs:
+      numbers: ${{ steps.manifest.outputs.numbers }}
+    steps:
+      - uses: actions/checkout@v4
+      - id: manifest
+        shell: python
+        run: |
+          import json, os, pathlib, tomllib
+          labs = tomllib.loads(pathlib.Path("course.toml").read_text())["labs"]
+          with open(os.environ["GITHUB_OUTPUT"], "a") as output:
+              print("numbers=" + json.dumps([lab["number"] for lab in labs]), file=output)
+
+  test:
+    name: Tests ${{ matrix.options }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        options: ["", "--slow"]
+    steps:
+      - uses: actions/checkout@v4
+      - run: ./labctl test --runtime compose ${{ matrix.options }}
+
+  verify:
+    name: Lab ${{ matrix.lab }} on compose
+    needs: labs
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        lab: ${{ fromJSON(needs.labs.outputs.numbers) }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: ./labctl verify --runtime compose ${{ matrix.lab }}
+
+  local:
+    name: Lab 01 and the lifecycle on local
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    container:
+      image: debian:12-slim
+      options: --init
+    steps:
+      - run: apt-get update && apt-get install --yes ca-certificates git python3 python3-venv
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: ./labctl verify --runtime local 01
+      - run: .venv/bin/python -m pytest tests/lifecycle --runtime local
