@@ -182,10 +182,12 @@ def test_notebooks_find_the_stack_of_a_plain_compose_up(clone):
     # Its own names, to keep clear of a plain stack that the user may have.
     name = f"plain-{Workspace(clone.root).id}"
     clone.env |= {"COMPOSE_PROJECT_NAME": name, "LABKIT_IMAGE": name}
+    # Compose cannot work in a folder with a % in its path, but it can be pointed at one.
+    compose = ("env", "--chdir=/", "docker", "compose", "--file", clone.root / "compose.yaml")
     try:
-        clone.run("docker", "compose", "up", "--wait")
+        clone.run(*compose, "up", "--wait")
         assert clone.run(".venv/bin/python", "-c", ONE_RUN) == "success\n"
         clone.run("./labctl", "down", "--purge")
-        assert clone.run("docker", "compose", "ps", "--all", "--quiet") == ""
+        assert clone.run(*compose, "ps", "--all", "--quiet") == ""
     finally:
-        clone.run("docker", "compose", "down", "--volumes", "--rmi", "all")
+        clone.run(*compose, "down", "--volumes", "--rmi", "all")

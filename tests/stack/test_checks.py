@@ -64,7 +64,12 @@ WRONG = {
     ),
     "protect: no pool_slots": ("protect_the_api", {", pool_slots=2": ""}, {}, "kept 12"),
     "protect: a pool of its own": ("protect_the_api", {POOL: "mine"}, {"mine": 8}, "busy at once"),
-    "protect: half each": ("protect_the_api", {POOL: "mine"}, {"mine": 4, POOL: 4}, "had to wait"),
+    "protect: half each": (
+        "protect_the_api",
+        {POOL: "mine"},
+        {"mine": 4, POOL: 4},
+        "has the size 4",
+    ),
     "protect: chained, in a pool of 9": (
         "protect_the_api",
         {'"skus"))\n    export_day': '"skus")) >> export_day'},

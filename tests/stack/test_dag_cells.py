@@ -73,3 +73,12 @@ for name in sys.argv[1:]:
     command = ["python", "-c", script, *cited, "airflow.models.pool:Invented"]
     result = stack.runtime.execute("scheduler", command, {"AIRFLOW_HOME": "~/citations"})
     assert re.findall(r"MISSING (\S+)", result.output) == ["airflow.models.pool:Invented"]
+
+
+def test_a_copied_cell_with_only_its_heading_changed_does_not_replace_the_original(lab):
+    source = IMPORTS + "@dag\ndef original(): ...\noriginal()"
+    lab.dag("original", source)
+    with pytest.raises(labkit.DagImportError, match="but defines original"):
+        lab.dag("copy", source)
+    with pytest.raises(labkit.LabError, match="Run its `%%dag original` cell"):
+        lab.run("original")

@@ -49,8 +49,6 @@ def clear(clients: Clients) -> None:
         clients.airflow.call("PATCH", route("dags", row["dag_id"]), json={"is_paused": True})
     stop_runs(clients)
     DagFiles(clients).remove_all()
-    for row in clients.metadata.rows("SELECT dag_id FROM dag"):
-        clients.airflow.delete(route("dags", row["dag_id"]))
     for row in clients.metadata.rows("SELECT pool FROM slot_pool WHERE pool <> %s", [DEFAULT_POOL]):
         clients.airflow.delete(route("pools", row["pool"]))
     slots = int(clients.airflow.setting("core", "default_pool_task_slot_count"))

@@ -1,8 +1,10 @@
 """Puts DAG files where Airflow finds them, and waits for its verdict on each."""
 
+import contextlib
 import re
 from datetime import datetime
 
+from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
 from labkit._errors import DagImportError, LabError, StackError
 from labkit._evidence import import_errors
@@ -46,10 +48,13 @@ class DagFiles:
             found = self._await_parse(filename, since)
         except KeyboardInterrupt:
             # Its result could otherwise be taken for that of the next text saved under this name.
-            self.remove(dag_id)
+            self._metadata.disconnect()
+            self._withdraw(dag_id)
             raise
         if dag_id not in found:
-            self.remove(dag_id)
+            # It may have taken those ids from other cells, whose DAGs would now run this text.
+            self._withdraw(dag_id)
+            self.sources = {name: text for name, text in self.sources.items() if name not in found}
             raise DagImportError(
                 f"The cell is headed `%%dag {dag_id}` but defines {', '.join(found)}. "
                 "Give the DAG and the first line the same name."
@@ -58,10 +63,24 @@ class DagFiles:
         self.rejected.discard(dag_id)
 
     def remove(self, dag_id: str) -> None:
-        self._execute("rm", "-f", f"{FOLDER}/{dag_id}.py")
+        self._remove(f"{dag_id}.py")
 
     def remove_all(self) -> None:
-        self._execute("find", FOLDER, "-mindepth", "1", "-delete")
+        self._remove(None)
+
+    def _withdraw(self, dag_id: str) -> None:
+        # Airflow refuses to delete a DAG that has running tasks. That must not hide our own error.
+        with contextlib.suppress(StackError):
+            self.remove(dag_id)
+
+    def _remove(self, filename: str | None) -> None:
+        """Rows first. The DAG processor marks the DAGs of a vanished file as stale, and it crashes
+        with a StaleDataError if one of them is deleted while it does so.
+        """
+        query = "SELECT dag_id FROM dag WHERE %(file)s::text IS NULL OR relative_fileloc = %(file)s"
+        for row in self._metadata.rows(query, {"file": filename}):
+            self._clients.airflow.delete(route("dags", row["dag_id"]))
+        self._execute("find", FOLDER, "-mindepth", "1", "-name", filename or "*", "-delete")
 
     def _await_parse(self, filename: str, since: datetime) -> list[str]:
         ended: datetime | None = None

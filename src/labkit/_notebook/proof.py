@@ -66,5 +66,4 @@ def _run(clients: Clients) -> None:
             "`./labctl logs scheduler`, then try `./labctl down --purge` and `./labctl up`."
         )
     files.remove(NAME)
-    clients.airflow.delete(route("dags", NAME))
     clients.airflow.delete(route("pools", NAME))

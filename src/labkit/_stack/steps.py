@@ -24,7 +24,13 @@ def run_step(
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output:
         finished = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, env=env
+            command,
+            # Compose fails if the current folder's path has a % in it.
+            cwd="/",
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
         )
     if finished.returncode != 0:
         text = log.read_text(errors="replace")

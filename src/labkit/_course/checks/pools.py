@@ -47,14 +47,14 @@ def _run_beside_rival(
 
 
 def _passed(record: Record) -> str:
-    # Chained tasks can keep one run within the limit and leave the pool open to the next DAG.
+    judging.require_no_slack(record, BUDGET)
+    # Chained tasks or a second pool can make one run's waves add up by luck.
     [slots] = [resize.slots for resize in record.resizes if resize.pool == POOL]
-    if not 0 <= slots <= BUDGET:
+    if slots != BUDGET:
         raise NotYet(
             seen=f"this run kept to the limit, but `{POOL}` has the size {slots}.",
-            wanted=f"a pool that cannot let more than {BUDGET} workers' worth through.",
+            wanted=f"a pool that gives its DAGs {BUDGET} workers: no more, and no fewer.",
         )
-    judging.require_no_slack(record, BUDGET)
     return (
         f"All {len(record.calls)} calls were made, yours and finance's. The API never had more "
         f"than {BUDGET} workers busy, and no call waited while it had room."
