@@ -1,6 +1,7 @@
 """What the lab object, its pools and its runs share: the clients, and the right to use them."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 
 from labkit._clients.clients import Clients
@@ -19,6 +20,7 @@ class Desk:
         self.clients = Clients(stack)
         self.dags = DagFiles(self.clients)
         self.resizes: list[Resize] = []
+        self._next_look = 0.0
         self._tenancy = Tenancy(stack, tenant)
         with self._tenancy.alone():
             self._tenancy.take_over()
@@ -26,9 +28,15 @@ class Desk:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[Clients]:
-        """Every use of the stack goes through here. An interrupt stops what is running."""
+        """Every use of the stack goes through here.
+
+        A dead service is noticed within a second, and an interrupt stops what is running.
+        """
         with self._tenancy.as_tenant():
             try:
+                if time.monotonic() > self._next_look:
+                    self.clients.stack.require_running()
+                    self._next_look = time.monotonic() + 1
                 yield self.clients
             except KeyboardInterrupt:
                 self.clients.metadata.disconnect()

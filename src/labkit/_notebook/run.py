@@ -165,11 +165,7 @@ class Run:
                 self._warn_inexact()
 
     def _watch(self, timeout: float) -> Iterator[Record]:
-        next_look = 1.0
-        for elapsed in ticks(timeout, every=0.15):
-            if elapsed > next_look:
-                next_look = elapsed + 1
-                self._desk.clients.stack.require_running()
+        for _ in ticks(timeout, every=0.15):
             record = self._record()
             self._show(record)
             yield record

@@ -36,8 +36,7 @@ class Session:
 
     def dag(self, dag_id: str, source: str) -> None:
         """What `%%dag` does: save `source` as a DAG file, and wait until Airflow has parsed it."""
-        with self._desk.working() as clients:
-            clients.stack.require_running()
+        with self._desk.working():
             self._desk.dags.save(dag_id, source)
 
     def run(
@@ -151,7 +150,6 @@ class Session:
     def _launch(
         self, dag_ids: tuple[str, ...], conf: Mapping[str, Any] | None, timeout: float
     ) -> Run:
-        self._desk.clients.stack.require_running()
         self._require_runnable(dag_ids)
         try:
             json.dumps(conf := dict(conf or {}), allow_nan=False)

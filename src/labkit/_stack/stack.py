@@ -167,11 +167,16 @@ class Stack:
         return dict(line.split(":", 1) for line in lines)
 
     def _is_healthy(self) -> bool:
-        return set(self.health().values()) == {"healthy"}
+        codes = self.runtime.exit_codes()
+        running = all(codes.get(service, 0) is None for service in SERVICES)
+        return running and all(self._probe(service) for service in SERVICES)
 
     def _probe(self, service: str) -> bool:
         command = ["sh", "-c", 'exec sh "$STACK_CONFIG/health" "$0"', service]
-        return self.runtime.execute(service, command).exit_code == 0
+        try:
+            return self.runtime.execute(service, command).exit_code == 0
+        except StackError:  # its container has just stopped
+            return False
 
     def _await_health(self, service: str) -> None:
         for _ in ticks(START_SECONDS, every=0.7):
