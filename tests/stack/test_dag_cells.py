@@ -19,7 +19,7 @@ def test_text_arrives_as_typed(lab):
     text = "# 100%s $HOME `id` \\n 'é' \"🫖\"\r\n"
     source = text + IMPORTS + "dag(lambda: None, dag_id='typed')()"
     lab.dag("typed", source)
-    lab.dag("typed", source)
+    lab.dag("typed", "\ufeff" + source)
     [stored] = lab.sql("SELECT source_code FROM dag_code").source_code
     assert stored.endswith(source.replace("\r\n", "\n"))
 

@@ -37,7 +37,8 @@ class Session:
     def dag(self, dag_id: str, source: str) -> None:
         """What `%%dag` does: save `source` as a DAG file, and wait until Airflow has parsed it."""
         with self._desk.working():
-            self._desk.dags.save(dag_id, source)
+            # Python accepts a byte-order mark only as the very first thing in a file.
+            self._desk.dags.save(dag_id, source.removeprefix("\ufeff"))
 
     def run(
         self,

@@ -43,7 +43,7 @@ def install_packages(workspace: Workspace, report: Report) -> None:
     command = ["sh", str(workspace.root / "docker" / "install-packages"), *missing]
     names = ", ".join(missing)
     by_hand = f"Have an administrator run `{shlex.join(command)}` as root, then try again."
-    at_terminal = sys.stdin.isatty()
+    at_terminal = os.isatty(0)
     if at_terminal and input(f"Install {names} with apt? [Y/n] ").lower().startswith("n"):
         raise StackError(f"The local runtime needs {names}. {by_hand}")
     if os.getuid() != 0:
