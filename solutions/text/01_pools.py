@@ -181,7 +181,8 @@ print("measured:  ", run.peak_concurrency, "exports at once, on", run.peak_load,
 run.timeline(limit=8, title="A pool of 8 with pool_slots=2 lets exactly 4 exports run at once")
 
 # %% [markdown]
-# The load reaches the line and never crosses it. The work has not gone away: it has turned into grey
+# The load reaches the line and never crosses it. (The gaps are Airflow starting the next wave, which
+# only shows because these calls are so short.) The work has not gone away: it has turned into grey
 # waiting time. That waiting is cheap, since a `scheduled` task is only a row in a table. It holds no
 # worker and no connection, and its `execution_timeout` has not started.
 #
@@ -444,7 +445,8 @@ run.tries.set_index("task_id")[["state", "pool", "pool_slots"]].fillna("no state
 
 # %% [markdown]
 # `lab.run` came back only because it saw that nothing more could start. The run is `running`, the two
-# tasks are `scheduled`, and neither list has an entry. It would look the same next week. Retries, `execution_timeout` and failure callbacks all concern a task that has
+# tasks are `scheduled`, and neither list has an entry. It would look the same next week.
+# Retries, `execution_timeout` and failure callbacks all concern a task that has
 # been let go, and these never are. `lab.why` finds both causes, and tells them from their victim:
 
 # %%
@@ -621,7 +623,8 @@ long_backfill()
 #
 # </details>
 #
-# The next cell takes the pool from 4 slots to 8, 2, 0 and back to 8, all in one run. `run.settle()` waits until the scheduler has reacted to a change. `run.step()` lets the calls in
+# The next cell takes the pool from 4 slots to 8, 2, 0 and back to 8, all in one run.
+# `run.settle()` waits until the scheduler has reacted to a change. `run.step()` lets the calls in
 # flight finish, and then does the same.
 
 
@@ -667,7 +670,8 @@ run.timeline(
 #
 # At 0 the pool is closed. Nothing failed and no retry was spent, which makes this the way to hold
 # every DAG off one resource for a maintenance window. Note the old size first: Airflow will not
-# remind you to open the pool again, and any `dagrun_timeout` keeps counting meanwhile. The opposite is -1, which means no limit.
+# remind you to open the pool again, and any `dagrun_timeout` keeps counting meanwhile.
+# A size of -1 does the opposite, and lifts the limit.
 #
 # ## 6. `default_pool`
 #
@@ -747,8 +751,8 @@ reasons
 # which class of work. `api_inventory_shared` is the inventory API, for all work alike;
 # `postgres_orders_write` is writes to the orders database. This is a convention, and Airflow does not
 # enforce it. It makes related pools sort together, lets one pattern select a whole resource in a
-# dashboard, and tells whoever is on call what a resize will hit. Never name a pool after a team or a
-# DAG: two pools in front of one resource add up.
+# dashboard, and tells whoever is on call what a resize will hit. Pools in front of one resource add
+# up, so their sizes have to be chosen together. Name one after a team or a DAG, and nobody will notice.
 #
 # **In the UI,** which is right for an incident. Open **Admin → Pools**, choose **Add Pool**, and make
 # `api_payments_refunds` with 2 slots. It will be in the table at the end of this section.
@@ -909,7 +913,8 @@ lab.check("name_every_pool")
 # - **Keep the pools in a file** under review, and import it before the DAGs that need it.
 # - **Keep each pool's name in one constant.** A misspelt import fails loudly; a misspelt string waits.
 # - **Set `dagrun_timeout`,** which turns a run that waits for ever into one that fails. Its waiting tasks
-#   are *skipped*, so put the failure callback on the DAG. And alert on the two log lines from section 4.
+#   are *skipped*, so put the failure callback on the DAG.
+#   And alert on the two log lines from section 4.
 # - **Before you shrink a pool,** find its largest `pool_slots`. Afterwards, change the file too.
 #
 # ```json
