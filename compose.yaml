@@ -70,6 +70,13 @@ services:
     ports: ["127.0.0.1:${LABKIT_PGBOUNCER_PORT:-}:6432"]
     healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, pgbouncer]}
 
+  replica:
+    <<: *needs-schema
+    command: replica
+    stop_signal: SIGINT
+    ports: ["127.0.0.1:${LABKIT_REPLICA_PORT:-}:5432"]
+    healthcheck: {<<: *health, test: [CMD, sh, /opt/config/health, replica]}
+
   api-server:
     <<: *needs-schema
     command: api-server

@@ -34,6 +34,7 @@ ENV PATH=/opt/venv/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     STACK_DATA=/stack \
     STACK_BIND=0.0.0.0 \
     STACK_POSTGRES=postgres:5432 \
+    STACK_REPLICA=replica:5432 \
     STACK_PGBOUNCER=pgbouncer:6432 \
     STACK_API_SERVER=api-server:8080 \
     STACK_MOCK_API=mock-api:8000

@@ -12,10 +12,12 @@ from labkit._errors import DagImportError, LabError, StackBusyError, StackError
 if TYPE_CHECKING:
     from labkit._course.exercise import Verdict
     from labkit._course.lab import Lab, start
+    from labkit._notebook.mocks import BillingApi, Warehouse
     from labkit._notebook.pools import Pools
     from labkit._notebook.run import Run
 
 __all__ = [
+    "BillingApi",
     "DagImportError",
     "Lab",
     "LabError",
@@ -24,15 +26,18 @@ __all__ = [
     "StackBusyError",
     "StackError",
     "Verdict",
+    "Warehouse",
     "start",
 ]
 
 # Imported on first use: they bring pandas and IPython, which `labctl status` should not wait for.
 _HOMES = {
+    "BillingApi": "_notebook.mocks",
     "Lab": "_course.lab",
     "Pools": "_notebook.pools",
     "Run": "_notebook.run",
     "Verdict": "_course.exercise",
+    "Warehouse": "_notebook.mocks",
     "start": "_course.lab",
 }
 

@@ -52,6 +52,8 @@ def environment(*, database_through: str) -> dict[str, str]:
         **os.environ,
         "AIRFLOW_HOME": str(data / "airflow"),
         "AIRFLOW_CONFIG": str(config / "airflow.cfg"),
+        # So that PgBouncer and Postgres can say which component a connection belongs to.
+        "PGAPPNAME": os.environ["STACK_SERVICE"],
         "PYTHONUNBUFFERED": "1",
         # A cached file can hide an edit of the same size made within the same second.
         "PYTHONDONTWRITEBYTECODE": "1",

@@ -1,4 +1,4 @@
-"""Starts PostgreSQL and PgBouncer from the files in the configuration folder."""
+"""Starts PostgreSQL, its replica and PgBouncer from the files in the configuration folder."""
 
 import os
 import pwd
@@ -8,39 +8,45 @@ from pathlib import Path
 from string import Template
 
 from services import settings
+from services.shop import databases as shop_databases
 
 
 def run_postgres() -> None:
-    host, (_, port) = settings.bind_host(), settings.address("postgres")
-    binaries = max(
-        Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3])
-    ).parent
-    files = {name: _read(name) for name in ("postgresql.conf", "pg_hba.conf")}
-    files["password"] = settings.secret("database")
-    folder = _enter("postgres")
-    _write(folder, files)
-
+    password = settings.secret("database")
+    folder = _prepare("postgres")
+    _write(folder, {"password": password})
     cluster = folder / "data"
     if not cluster.exists():
         # Renamed only when whole, so that an interrupted start leaves no half-made cluster.
         draft = folder / "data.new"
         shutil.rmtree(draft, ignore_errors=True)
-        initdb = [str(binaries / "initdb"), "--no-sync", "--no-locale", "--encoding=UTF8"]
+        initdb = [_program("initdb"), "--no-sync", "--no-locale", "--encoding=UTF8"]
         login = ["--username=postgres", "--auth=scram-sha-256", f"--pwfile={folder}/password"]
         subprocess.run([*initdb, *login, draft], check=True, close_fds=False)
         draft.rename(cluster)
     # The runtime starts one server per folder, so this can only be left from a kill. Postgres would
     # refuse to start if another process had since been given the id in it.
     (cluster / "postmaster.pid").unlink(missing_ok=True)
+    _serve("postgres", folder)
 
-    server = str(binaries / "postgres")
-    config = [f"--config-file={folder}/postgresql.conf", f"--hba-file={folder}/pg_hba.conf"]
-    os.execv(server, [server, "-D", str(cluster), "-h", host, "-p", str(port), *config])
+
+def run_replica() -> None:
+    """A streaming replica. It is copied anew at each start, so it can never be left behind."""
+    host, port = settings.address("postgres")
+    os.environ.update(
+        PGHOST=host, PGPORT=str(port), PGUSER="postgres", PGPASSWORD=settings.secret("database")
+    )
+    folder = _prepare("replica")
+    shutil.rmtree(folder / "data", ignore_errors=True)
+    copy = [_program("pg_basebackup"), "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+    subprocess.run([*copy, "--no-manifest", f"--pgdata={folder}/data"], check=True, close_fds=False)
+    _serve("replica", folder, "--fsync=off", "--shared-buffers=16MB")
 
 
 def run_pgbouncer() -> None:
     template, password = Template(_read("pgbouncer.ini")), settings.secret("database")
     postgres_host, postgres_port = settings.address("postgres")
+    replica_host, replica_port = settings.address("replica")
     folder = _enter("pgbouncer")
     config = template.substitute(
         folder=folder,
@@ -48,10 +54,32 @@ def run_pgbouncer() -> None:
         port=settings.address("pgbouncer")[1],
         postgres_host=postgres_host,
         postgres_port=postgres_port,
+        replica_host=replica_host,
+        replica_port=replica_port,
     )
-    users = "".join(f'"{user}" "{password}"\n' for user in ("airflow", "postgres"))
+    roles = ("airflow", "postgres", *map(shop_databases.role, shop_databases.NAMES))
+    users = "".join(f'"{role}" "{password}"\n' for role in roles)
     _write(folder, {"pgbouncer.ini": config, "userlist.txt": users})
     os.execv("/usr/sbin/pgbouncer", ["pgbouncer", str(folder / "pgbouncer.ini")])
+
+
+def _prepare(service: str) -> Path:
+    files = {name: _read(name) for name in ("postgresql.conf", "pg_hba.conf")}
+    folder = _enter(service)
+    _write(folder, files)
+    return folder
+
+
+def _serve(service: str, folder: Path, *options: str) -> None:
+    server = _program("postgres")
+    address = ["-h", settings.bind_host(), "-p", str(settings.address(service)[1])]
+    config = [f"--config-file={folder}/postgresql.conf", f"--hba-file={folder}/pg_hba.conf"]
+    os.execv(server, [server, "-D", str(folder / "data"), *address, *config, *options])
+
+
+def _program(name: str) -> str:
+    installed = Path("/usr/lib/postgresql").glob("*/bin/postgres")
+    return str(max(installed, key=lambda path: float(path.parts[-3])).with_name(name))
 
 
 def _read(name: str) -> str:

@@ -1,5 +1,6 @@
 """`python -m services.launch SERVICE` becomes that service. Both runtimes start everything so."""
 
+import asyncio
 import base64
 import os
 import secrets
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Callable
 
 from services import airflow_process, database, metadata, settings
+from services.shop import databases as shop_databases
 
 SECRETS = ("database", "admin", "control", "fernet", "jwt", "session")
 
@@ -34,10 +36,16 @@ def _new_secret(name: str) -> str:
 
 def run_mock_api() -> None:
     metadata.wait_for_schema()
+    asyncio.run(shop_databases.create())
     _, port = settings.address("mock-api")
     server = ["uvicorn", "services.mock_api.app:app", "--no-access-log"]
     options = ["--host", settings.bind_host(), "--port", str(port), "--timeout-keep-alive", "60"]
     os.execv(sys.executable, [sys.executable, "-m", *server, *options])
+
+
+def run_replica() -> None:
+    metadata.wait_for_schema()
+    database.run_replica()
 
 
 def run_airflow(*arguments: str) -> None:
@@ -49,6 +57,7 @@ SERVICES: dict[str, Callable[[], None]] = {
     "init": initialise,
     "postgres": database.run_postgres,
     "migrate": metadata.migrate,
+    "replica": run_replica,
     "pgbouncer": database.run_pgbouncer,
     "api-server": lambda: run_airflow("api-server"),
     # The log servers would listen on every interface. The API server reads the log folder instead.

@@ -1,5 +1,6 @@
 """Reads from Airflow's tables whether the scheduler has anything more that it may start."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,7 +18,7 @@ WITH live_run AS (
     SELECT * FROM live_run WHERE state = 'running'
 )
 SELECT
-    (SELECT json_agg(json_build_array(dag_id, run_id, task_id, map_index, try_number))
+    (SELECT json_object_agg(id, json_build_array(dag_id, run_id, task_id, map_index, try_number))
      FROM task_instance WHERE state = 'running'),
     EXISTS (SELECT FROM task_instance WHERE state = 'queued')
     OR EXISTS (SELECT FROM running_run WHERE last_scheduling_decision IS NULL)
@@ -35,7 +36,8 @@ SELECT
 
 @dataclass(frozen=True)
 class Observation:
-    running: frozenset[Caller]
+    #: The running tries, by the id of their row.
+    tries: Mapping[str, Caller]
     #: A task or a run is on its way to running.
     starting: bool
     #: The scheduler has looked at every running DAG run since this time. None if it has no say.
@@ -44,11 +46,15 @@ class Observation:
     summary: str
     now: datetime
 
+    @property
+    def running(self) -> set[Caller]:
+        return set(self.tries.values())
+
 
 async def observe(connection: psycopg.AsyncConnection, *, workers: int) -> Observation:
     cursor = await connection.execute(_OBSERVE)
     [(tasks, starting, examined_at, summary, now)] = await cursor.fetchall()
-    running = frozenset(Caller(*task) for task in tasks or ())
+    running = {key: Caller(*task) for key, task in (tasks or {}).items()}
     if len(running) >= workers:
         # The scheduler goes on queueing when the LocalExecutor has no free worker, and may block
         # doing so. Nothing that it queues can start, so there is no point in waiting for it.

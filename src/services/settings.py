@@ -37,6 +37,6 @@ def secret(name: str) -> str:
 def database_url(
     service: str, *, user: str = "airflow", database: str = "airflow", scheme: str = "postgresql"
 ) -> str:
-    """A URL for `database` through `service`, which is postgres or pgbouncer."""
+    """A URL for `database` through `service`, which is postgres, replica or pgbouncer."""
     host, port = address(service)
     return f"{scheme}://{user}:{secret('database')}@{host}:{port}/{database}"

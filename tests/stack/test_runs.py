@@ -125,7 +125,7 @@ def test_the_services_want_their_passwords(stack):
         return httpx.get(url, headers=headers, trust_env=False).status_code
 
     assert status("api-server", "/api/v2/pools") == 401
-    assert status("mock-api", "/control/calls") == 401
+    assert status("mock-api", "/control/record") == 401
     assert status("mock-api", "/stock/kettle") == 200
     assert status("mock-api", "/stock/kettle", **{"X-Airflow-Task": "nonsense"}) == 400
 

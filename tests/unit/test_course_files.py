@@ -81,7 +81,15 @@ def test_both_runtimes_define_the_same_services():
 
 
 def test_imports_point_one_way():
-    rank = {"_cli": 5, "_course": 4, "_notebook": 3, "_clients": 2, "_evidence": 1, "_stack": 1}
+    rank = {
+        "_cli": 5,
+        "_course": 4,
+        "_notebook": 3,
+        "_plots": 2,
+        "_clients": 2,
+        "_evidence": 1,
+        "_stack": 1,
+    }
     wrong = []
     for path in (ROOT / "src").glob("*/**/*.py"):
         package, layer = path.relative_to(ROOT / "src").parts[:2]

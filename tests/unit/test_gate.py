@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from services import gate as gate_module
 from services.caller import Caller
-from services.gate import Gate
+from services.gate import Gate, HeldCalls
 from services.scheduler_watch import Observation
 
 FIRST, SECOND = (Caller("dag", "run", "task", index, 1) for index in (0, 1))
@@ -13,13 +13,13 @@ FIRST, SECOND = (Caller("dag", "run", "task", index, 1) for index in (0, 1))
 
 def seen(loop, *, running=(FIRST,), starting=False, summary=""):
     at = datetime.fromtimestamp(loop, UTC)
-    return Observation(frozenset(running), starting, at, summary, at)
+    return Observation({str(each): each for each in running}, starting, at, summary, at)
 
 
 def outcome(observations):
     async def play():
-        gate = Gate()
-        ticket = gate.hold(FIRST)
+        calls = HeldCalls()
+        gate, ticket = Gate([calls]), calls.hold(FIRST)
         for observation in observations:
             gate.update(observation)
         return ticket.result().reason if ticket.done() else "held"

@@ -1,35 +1,53 @@
 """The steps that judges share. Each looks at the record of a run, never at the learner's code."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from labkit._course.exercise import Inconclusive, NotYet
 from labkit._evidence import load
 from labkit._evidence.record import Record
-from labkit._notebook.run import RunTimeoutError
+from labkit._notebook.run import Request, RunTimeoutError
 from labkit._notebook.session import Session
 
 TIMEOUT_SECONDS = 120
 
 
-def run_to_success(session: Session, dag_ids: Sequence[str], conf: Mapping[str, Any]) -> Record:
+def start_afresh(session: Session) -> None:
+    """Put the shop's rows back, so that only the run to come can have changed them."""
+    session._stop_earlier_runs()
+    session._desk.clients.mocks.restore()
+
+
+def save_rival(session: Session, dag_id: str, source: str) -> str:
+    """Save the DAG that competes with the learner's, unless it is there. Returns its id."""
+    if session._desk.dags.sources.get(dag_id) != source:
+        session.dag(dag_id, source)
+    return dag_id
+
+
+def run_to_the_end(session: Session, requests: Sequence[Request]) -> Record:
+    """The record of runs that have finished, well or badly."""
     try:
-        run = session.run(*dag_ids, conf=conf, timeout=TIMEOUT_SECONDS)
+        run = session._launch(requests, TIMEOUT_SECONDS)
+        run._wait(TIMEOUT_SECONDS)
     except RunTimeoutError:
         raise Inconclusive(
             f"The run was not done after {TIMEOUT_SECONDS} s. Either this machine is overloaded, "
             "or a task sleeps or waits for a retry."
         ) from None
     record = run._record()
-    if not record.finished:
-        stuck = session._stalls(run)
-        run.stop()
-        causes = [stall for stall in stuck if stall.limit != "upstream"]
-        raise NotYet(
-            seen=" ".join(f"`{s.dag_id}.{s.task_id}` never started. {s.detail}" for s in causes),
-            wanted="every task runs to the end.",
-        )
+    if record.finished:
+        return record
+    causes = [stall for stall in session._stalls(run) if stall.limit != "upstream"]
+    seen = " ".join(f"`{s.dag_id}.{s.task_id}` never started. {s.detail}" for s in causes)
+    if any(each.state == "running" for each in record.tries):
+        seen = "a deadlock: each running task waited for a connection or a lock that another held."
+    run.stop()
+    raise NotYet(seen=seen, wanted="every task runs to the end.")
+
+
+def require_success(record: Record) -> None:
     if record.state != "success":
         failed = sorted({each.task_id for each in record.tries if each.state == "failed"})
         raise NotYet(
@@ -37,7 +55,23 @@ def run_to_success(session: Session, dag_ids: Sequence[str], conf: Mapping[str, 
             "The task's log is behind the link above.",
             wanted="every task succeeds.",
         )
+
+
+def run_to_success(session: Session, dag_ids: Sequence[str], conf: Mapping[str, Any]) -> Record:
+    record = run_to_the_end(session, [(dag_id, conf) for dag_id in dag_ids])
+    require_success(record)
     return record
+
+
+def require_each_once(done: Iterable[Hashable], asked: Sequence[Hashable], things: str) -> None:
+    made, wanted = Counter(done), Counter(asked)
+    missing, extra = (wanted - made).total(), (made - wanted).total()
+    if missing or extra:
+        raise NotYet(
+            seen=f"{len(asked) - missing} of the {len(asked)} {things} that this run asked for"
+            + (f", and {extra} that it did not." if extra else "."),
+            wanted="each of them exactly once. The check puts its own data in `params`.",
+        )
 
 
 def require_work(record: Record, dag_id: str, paths: Sequence[str]) -> None:
@@ -47,13 +81,17 @@ def require_work(record: Record, dag_id: str, paths: Sequence[str]) -> None:
             seen="calls that the API could not trace to a task.",
             wanted="every call is made inside a task, through `HttpHook` and `inventory_api`.",
         )
-    made = Counter(c.path for c in record.calls if c.dag_id == dag_id and c.status == 200)
-    missing, extra = (Counter(paths) - made).total(), (made - Counter(paths)).total()
-    if missing or extra:
+    made = [call.path for call in record.calls if call.dag_id == dag_id and call.status == 200]
+    require_each_once(made, paths, "calls")
+
+
+def require_size(record: Record, pool: str, slots: int) -> None:
+    """Chained tasks, a second pool or a limit on the DAG can get one run right by luck."""
+    [size] = [resize.slots for resize in record.resizes if resize.pool == pool]
+    if size != slots:
         raise NotYet(
-            seen=f"{len(paths) - missing} of the {len(paths)} calls that this run asked for"
-            + (f", and {extra} that it did not." if extra else "."),
-            wanted="each of them exactly once. The check puts its own data in `params`.",
+            seen=f"this run kept to the limit, but `{pool}` has the size {size}.",
+            wanted="a pool that gives any mix of DAGs all that the resource allows, and no more.",
         )
 
 
@@ -80,6 +118,6 @@ def require_no_slack(record: Record, budget: int) -> None:
 def require_exact(record: Record) -> None:
     if not record.exact:
         raise Inconclusive(
-            "The API had to let calls go before the scheduler had settled, so the true peak is "
-            "unknown. Either this machine is overloaded, or a task ran long without calling it."
+            "The gate had to let work go before the scheduler had settled, so the true peak is "
+            "unknown. Either this machine is overloaded, or a task ran long without using a resource."
         )

@@ -41,7 +41,7 @@ class Lab(Session):
         self._hints_shown: Counter[str] = Counter()
 
     def check(self, name: str, *, force: bool = False) -> Verdict:
-        """Run your answer on fresh data and judge what the API recorded.
+        """Run your answer on fresh data and judge what the resources recorded.
 
         An exercise that is still as you inherited it is not run, unless you `force` it.
         """

@@ -1,5 +1,6 @@
-"""What Airflow and the API recorded during one experiment. Times are seconds since the epoch."""
+"""What Airflow and the resources recorded in one experiment. Times are seconds since the epoch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -23,7 +24,7 @@ class Try:
 
 @dataclass(frozen=True)
 class Call:
-    """One request, from the API's own log. The task's fields are None if no task made it."""
+    """One request, from the mocks' own log. The task's fields are None if no task made it."""
 
     dag_id: str | None
     run_id: str | None
@@ -39,6 +40,80 @@ class Call:
     end: float | None
     #: Why the gate let it go: settled, impatient or cancelled.
     released: str | None
+    #: For a call that a rate limit refused, the seconds until its window closed.
+    retry_after: float | None = None
+    api_key: str | None = None
+    #: The customers whose records the answer held.
+    customers: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Query:
+    """One statement, from the warehouse's history. Its times are minutes on the model's clock."""
+
+    dag_id: str | None
+    run_id: str | None
+    task_id: str | None
+    map_index: int | None
+    try_number: int | None
+    statement: str
+    kind: str
+    nodes: int
+    state: str
+    cluster: int | None
+    #: When Airflow had scheduled its task.
+    ready: float
+    submitted: float
+    started: float | None
+    ended: float | None
+
+
+@dataclass(frozen=True)
+class Bill:
+    cost: float
+    credits: float
+    peak_clusters: int
+    peak_hourly_cost: float
+    minutes: float
+    #: Each stretch that a cluster was up: its number, and its start and stop in minutes.
+    clusters: Sequence[tuple[int, float, float]]
+
+
+@dataclass(frozen=True)
+class WarehouseHistory:
+    queries: tuple[Query, ...]
+    bill: Bill
+    #: The model's clock, in minutes.
+    now: float
+    #: How many statements one cluster runs at once.
+    seats: int
+
+
+@dataclass(frozen=True)
+class Connection:
+    """One task's connection to a database of the shop, at a moment when the run had settled."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    try_number: int
+    database: str
+    #: running, blocked, idle in transaction, or waiting for PgBouncer to give it a real one.
+    state: str
+    #: Which of those moments, counted from 1.
+    wave: int
+    start: float
+    end: float | None
+    released: str | None
+
+
+@dataclass(frozen=True)
+class Charge:
+    invoice: str
+    customer: int
+    cents: int
+    idempotency_key: str | None
 
 
 @dataclass(frozen=True)
@@ -55,6 +130,9 @@ class Record:
     run_states: tuple[str, ...]
     tries: tuple[Try, ...]
     calls: tuple[Call, ...]
+    warehouse: WarehouseHistory
+    connections: tuple[Connection, ...]
+    charges: tuple[Charge, ...]
     #: Every pool's size at the start, then each change made through `lab.pools`.
     resizes: tuple[Resize, ...]
 
@@ -68,6 +146,17 @@ class Record:
         return self.state in ("failed", "success")
 
     @property
+    def slot_seconds(self) -> float:
+        """A try holds its slots from the moment it is queued."""
+        return sum(
+            each.pool_slots * ((each.end or self.read_at) - each.queued)
+            for each in self.tries
+            if each.queued is not None
+        )
+
+    @property
     def exact(self) -> bool:
         """False if the gate ever gave up waiting, in which case a peak may be too low."""
-        return all(call.released != "impatient" for call in self.calls)
+        return "impatient" not in {c.released for c in self.calls} | {
+            c.released for c in self.connections
+        }

@@ -25,7 +25,7 @@ def stop_runs(clients: Clients) -> None:
         )
         runs = [*unfinished_runs(clients), *((row["dag_id"], row["run_id"]) for row in stragglers)]
         if not runs and not _busy_workers(clients):
-            clients.inventory.set_gate("auto")
+            clients.mocks.set_gate("auto")
             return
         clients.stack.require_running()
         for dag_id, run_id in dict.fromkeys(runs):
@@ -33,7 +33,7 @@ def stop_runs(clients: Clients) -> None:
             path = route("dags", dag_id, "dagRuns", run_id)
             clients.airflow.send("PATCH", path, json={"state": "failed"})
         # Only now, or the scheduler would hand the freed slots to the tasks that were waiting.
-        clients.inventory.set_gate("cancel")
+        clients.mocks.set_gate("cancel")
     raise StackError(
         f"Tasks were still running {STOP_SECONDS} s after they were told to stop. "
         "Run `./labctl down` and `./labctl up`, then the lab's set-up cell."
@@ -41,7 +41,7 @@ def stop_runs(clients: Clients) -> None:
 
 
 def clear(clients: Clients) -> None:
-    """Remove every run, DAG and pool that an earlier lab left."""
+    """Remove every run, DAG and pool that an earlier lab left, and restore the resources."""
     # First, so that no schedule can start another run.
     for row in clients.metadata.rows(
         "SELECT dag_id FROM dag WHERE NOT is_paused AND timetable_type <> 'NullTimetable'"
@@ -49,6 +49,7 @@ def clear(clients: Clients) -> None:
         clients.airflow.call("PATCH", route("dags", row["dag_id"]), json={"is_paused": True})
     stop_runs(clients)
     DagFiles(clients).remove_all()
+    clients.mocks.restore()
     for row in clients.metadata.rows("SELECT pool FROM slot_pool WHERE pool <> %s", [DEFAULT_POOL]):
         clients.airflow.delete(route("pools", row["pool"]))
     slots = int(clients.airflow.setting("core", "default_pool_task_slot_count"))

@@ -39,7 +39,7 @@ class Desk:
                     self._next_look = time.monotonic() + 1
                 yield self.clients
             except KeyboardInterrupt:
-                self.clients.metadata.disconnect()
+                self.clients.disconnect()
                 cleanup.stop_runs(self.clients)
                 raise
 

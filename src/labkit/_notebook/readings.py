@@ -1,13 +1,25 @@
-"""Turns Airflow's rows and the API's log into the values that `_evidence` works on."""
+"""Turns Airflow's rows and the resources' logs into the values that `_evidence` works on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
 from labkit._errors import LabError
 from labkit._evidence import stalls
-from labkit._evidence.record import Call, Record, Resize, Try
+from labkit._evidence.record import (
+    Bill,
+    Call,
+    Charge,
+    Connection,
+    Query,
+    Record,
+    Resize,
+    Try,
+    WarehouseHistory,
+)
 from labkit._evidence.stalls import RunKey
 
 _IN_RUNS = "(dag_id, run_id) IN (SELECT * FROM unnest(%(dags)s::text[], %(runs)s::text[]))"
@@ -45,15 +57,53 @@ def record(
         tries = clients.metadata.rows(_TRIES, keys)
     if len(states) < len(runs):
         raise LabError("This run has been deleted from Airflow. Start it again.")
-    calls = clients.inventory.calls(after=after_call)
+    seen = clients.mocks.record(after_call=after_call)
     return Record(
         began=began,
         read_at=clients.metadata.now().timestamp(),
         run_states=tuple(row["state"] for row in states),
         tries=tuple(Try(**row) for row in tries),
-        calls=tuple(Call(*(call[field.name] for field in fields(Call))) for call in calls),
+        calls=tuple(Call(*(call[field.name] for field in fields(Call))) for call in seen["calls"]),
+        warehouse=_warehouse(seen["warehouse"], tries),
+        connections=tuple(Connection(**row) for row in seen["connections"]),
+        charges=tuple(Charge(**row) for row in seen["charges"]),
         resizes=tuple(resizes),
     )
+
+
+def _warehouse(history: dict[str, Any], tries: list[dict[str, Any]]) -> WarehouseHistory:
+    scheduled = {_identity(each): each["scheduled"] for each in tries}
+    last_ended: dict[tuple[object, ...], float] = {}
+
+    def minute(moment: float) -> float:
+        return float(max((minutes for at, minutes in history["ticks"] if at <= moment), default=0))
+
+    queries = []
+    for row in history["queries"]:
+        who = _identity(row)
+        ready = row["submitted"]
+        if scheduled.get(who):
+            # A task's second statement was not ready before its first had ended.
+            ready = last_ended.get(who, minute(scheduled[who]))
+            last_ended[who] = row["ended"] or row["submitted"]
+        queries.append(Query(**row, ready=min(ready, row["submitted"])))
+    return WarehouseHistory(
+        tuple(queries), Bill(**history["bill"]), minute(math.inf), history["seats"]
+    )
+
+
+def _identity(row: dict[str, Any]) -> tuple[object, ...]:
+    return tuple(row[name] for name in ("dag_id", "run_id", "task_id", "map_index", "try_number"))
+
+
+def error(clients: Clients, failed: Try) -> str:
+    """The exception at the end of a failed try's log."""
+    task = route("dags", failed.dag_id, "dagRuns", failed.run_id, "taskInstances", failed.task_id)
+    log = clients.airflow.call(
+        "GET", f"{task}/logs/{failed.try_number}", params={"map_index": failed.map_index}
+    )
+    raised = [line["error_detail"][0] for line in log["content"] if line.get("error_detail")]
+    return f"{raised[-1]['exc_type']}: {raised[-1]['exc_value']}" if raised else "(none logged)"
 
 
 def tasks(clients: Clients) -> list[stalls.Task]:

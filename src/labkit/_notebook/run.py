@@ -1,34 +1,36 @@
-"""One experiment: one or more DAG runs, and what the API saw while they ran."""
+"""One experiment: one or more DAG runs, and what the resources saw while they ran."""
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, Self
 
-import pandas as pd
-
 from labkit._clients.airflow import route
 from labkit._errors import LabError
-from labkit._evidence import load
-from labkit._evidence.record import Call, Record, Resize, Try
+from labkit._evidence.record import Record, Resize, Try
 from labkit._evidence.stalls import RunKey
 from labkit._notebook import cleanup, readings
 from labkit._notebook.desk import Desk
+from labkit._notebook.findings import Findings
 from labkit._notebook.live import LiveLine, link
 from labkit._polling import ticks
 
 TIMEOUT_SECONDS = 300
 #: A task in one of these states will move again without anyone's help.
 _MOVING = ("queued", "running", "deferred", "up_for_retry", "up_for_reschedule")
+_STALLED = "Nothing more can start: ask lab.why(run)."
+_DEADLOCKED = "The running tasks are waiting for each other: see run.connections."
+
+#: A DAG's id, and the `conf` for one run of it.
+Request = tuple[str, Mapping[str, Any]]
 
 
 class RunTimeoutError(LabError):
     """The run took too long, and has been stopped."""
 
 
-class Run:
+class Run(Findings):
     """Made by `lab.run` and `lab.trigger`. Its attributes are live until it has finished."""
 
     def __init__(self, desk: Desk) -> None:
@@ -39,41 +41,9 @@ class Run:
         self._first_resize = len(desk.resizes)
         with desk.working() as clients:
             self._began = clients.metadata.now().timestamp()
-            self._after_call = clients.inventory.gate().last_call
+            self._after_call = clients.mocks.begin()
             pools = clients.metadata.rows("SELECT pool, slots FROM slot_pool")
         self._sizes = [Resize(row["pool"], row["slots"], self._began) for row in pools]
-
-    @property
-    def state(self) -> str:
-        """queued, running, success or failed. Of several DAG runs, the furthest from success."""
-        return self._record().state
-
-    @property
-    def peak_concurrency(self) -> int:
-        """The most calls that the API had in flight at once."""
-        return load.peak_calls(self._record().calls)
-
-    @property
-    def peak_load(self) -> int:
-        """The most of the API's workers that were busy at once."""
-        return load.peak_workers(self._record().calls)
-
-    @property
-    def in_flight(self) -> int:
-        """The calls that the API is holding now."""
-        return sum(call.end is None for call in self._record().calls)
-
-    @property
-    def tries(self) -> pd.DataFrame:
-        """Every try of every task, from Airflow's tables. Times are seconds into the run."""
-        rows = [asdict(each) for each in self._record().tries]
-        return self._table(rows, Try, times=["scheduled", "queued", "start", "end"])
-
-    @property
-    def calls(self) -> pd.DataFrame:
-        """Every request, from the API's own log. Times are seconds into the run."""
-        rows = [asdict(each) for each in self._record().calls]
-        return self._table(rows, Call, times=["start", "end"]).drop(columns="released")
 
     @property
     def url(self) -> str:
@@ -81,18 +51,8 @@ class Run:
         dag_id, run_id = self._keys[0]
         return self._desk.clients.airflow.page("dags", dag_id, "runs", run_id)
 
-    def timeline(self, *, limit: int | str | None = None, title: str | None = None) -> None:
-        """Plot each task's waiting, queued and running time above the load on the API.
-
-        `limit` is drawn as a line: a number of workers, or the name of a pool for its size.
-        """
-        # matplotlib takes a second to import, which the command line should not pay.
-        from labkit._notebook import timeline
-
-        timeline.show(self._record(), limit=limit, title=title)
-
     def settle(self, *, timeout: float = TIMEOUT_SECONDS) -> None:
-        """Hold the API's calls, and wait until the scheduler has started all that it may."""
+        """Hold the tasks' work, and wait until the scheduler has started all that it may."""
         self._line = LiveLine()
         self._settle(timeout)
 
@@ -100,7 +60,7 @@ class Run:
         """Let the calls that are in flight finish, then settle again."""
         if self._final is None:
             with self._desk.working() as clients:
-                clients.inventory.release()
+                clients.mocks.release()
                 self.settle(timeout=timeout)
 
     def wait(self, *, timeout: float = TIMEOUT_SECONDS) -> None:
@@ -118,49 +78,52 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run of {', '.join(dag_id for dag_id, _ in self._keys)}>"
 
-    def _launch(self, dag_ids: tuple[str, ...], conf: Mapping[str, Any], timeout: float) -> Self:
+    def _launch(self, requests: Sequence[Request], timeout: float) -> Self:
         """Start the runs in order, each after the one before has taken what it can."""
         with self._desk.working() as clients:
-            clients.inventory.set_gate("hold")
-            for dag_id in dag_ids:
+            clients.mocks.set_gate("hold")
+            for dag_id, conf in requests:
                 if self._keys:
                     self._settle(timeout)
                 body = {"logical_date": None, "conf": conf}
                 answer = clients.airflow.call("POST", route("dags", dag_id, "dagRuns"), json=body)
                 self._keys.append((dag_id, answer["dag_run_id"]))
+                # The runs before this one may have finished already.
+                self._final = None
         return self
 
     def _settle(self, timeout: float) -> None:
         if self._final is not None:
             return
         with self._desk.working() as clients:
-            clients.inventory.set_gate("hold")
+            clients.mocks.set_gate("hold")
             for record in self._watch(timeout):
-                gate = clients.inventory.gate()
+                gate = clients.mocks.gate()
                 if gate.impatient:
                     self._warn_inexact()
                 if gate.settled or gate.impatient or record.finished:
-                    self._show(self._record(), "The API is holding its calls." if gate.held else "")
+                    self._show(self._record(), "The gate is holding its work." if gate.held else "")
                     return
 
     def _wait(self, timeout: float) -> None:
         if self._final is not None:
             return
         with self._desk.working() as clients:
-            clients.inventory.set_gate("auto")
+            clients.mocks.set_gate("auto")
             suspect = None
             for record in self._watch(timeout):
                 if record.finished:
                     break
                 moving = any(each.state in _MOVING for each in readings.tasks(clients))
-                if moving or not clients.inventory.gate().settled:
+                gate = clients.mocks.gate()
+                if not gate.settled or (moving and not gate.deadlocked):
                     continue
                 if record.tries == suspect:
-                    self._show(record, "Nothing more can start: ask lab.why(run).")
+                    self._show(record, _DEADLOCKED if gate.deadlocked else _STALLED)
                     break
                 # The gate's answer may be a moment old. Believe it once it has counted afresh.
                 suspect = record.tries
-                clients.inventory.set_gate("auto")
+                clients.mocks.set_gate("auto")
             if not record.exact:
                 self._warn_inexact()
 
@@ -190,6 +153,10 @@ class Run:
             self._final = record
         return record
 
+    def _error(self, failed: Try) -> str:
+        with self._desk.working() as clients:
+            return readings.error(clients, failed)
+
     def _show(self, record: Record, note: str = "") -> None:
         states = Counter(each.state or "not ready" for each in record.tries)
         counts = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
@@ -202,12 +169,7 @@ class Run:
     def _warn_inexact(self) -> None:
         self._desk.note_inexact()
         print(
-            "The peak may be too low: the API stopped waiting for the scheduler. Either this "
-            "machine is overloaded, or a task ran for a long time without calling the API.",
+            "The peak may be too low: the gate stopped waiting for the scheduler. Either this "
+            "machine is overloaded, or a task ran for a long time without using a resource.",
             file=sys.stderr,
         )
-
-    def _table(self, rows: list[dict[str, Any]], kind: type, times: list[str]) -> pd.DataFrame:
-        table = pd.DataFrame(rows, columns=[field.name for field in fields(kind)])
-        table[times] = (table[times].astype(float) - self._began).round(3)
-        return table

@@ -19,8 +19,9 @@ from labkit._errors import LabError
 from labkit._evidence import stalls
 from labkit._notebook import cleanup, live, readings, stack_files
 from labkit._notebook.desk import Desk
+from labkit._notebook.mocks import BillingApi, Warehouse
 from labkit._notebook.pools import Pools
-from labkit._notebook.run import TIMEOUT_SECONDS, Run
+from labkit._notebook.run import TIMEOUT_SECONDS, Request, Run
 from labkit._stack.runtime import SERVICES
 from labkit._stack.stack import Stack
 from labkit._stack.steps import last_lines
@@ -28,11 +29,21 @@ from labkit._stack.steps import last_lines
 _RUN_CLI = 'mkdir -p cli && cd cli && exec python -m services.launch cli "$@"'
 
 
+def _requests(dag_ids: Sequence[str], conf: Mapping[str, Any] | None) -> list[Request]:
+    try:
+        json.dumps(conf := dict(conf or {}), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise LabError(f"`conf` must be a dictionary of JSON values: {error}") from None
+    return [(dag_id, conf) for dag_id in dag_ids]
+
+
 class Session:
     def __init__(self, stack: Stack, tenant: str) -> None:
         self._desk = Desk(stack, tenant)
         self._latest: Run | None = None
         self.pools = Pools(self._desk)
+        self.warehouse = Warehouse(self._desk)
+        self.billing = BillingApi(self._desk)
 
     def dag(self, dag_id: str, source: str) -> None:
         """What `%%dag` does: save `source` as a DAG file, and wait until Airflow has parsed it."""
@@ -52,7 +63,7 @@ class Session:
         Whatever was running before is stopped first.
         """
         with self._desk.working():
-            run = self._launch(dag_ids, conf, timeout)
+            run = self._launch(_requests(dag_ids, conf), timeout)
             run._wait(timeout)
         return run
 
@@ -64,10 +75,10 @@ class Session:
     ) -> Run:
         """Like `run`, but return in mid-run, as soon as the scheduler has started all that it may.
 
-        The API holds its calls until you use the run's `step`, `wait` or `stop`.
+        The gate holds the tasks' work until you use the run's `step`, `wait` or `stop`.
         """
         with self._desk.working():
-            run = self._launch(dag_ids, conf, timeout)
+            run = self._launch(_requests(dag_ids, conf), timeout)
             run._settle(timeout)
         return run
 
@@ -81,18 +92,26 @@ class Session:
         return pd.DataFrame(rows, columns=[field.name for field in fields(stalls.Stall)])
 
     def sql(
-        self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
+        self,
+        query: str,
+        parameters: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        database: str = "airflow",
     ) -> pd.DataFrame:
-        """Query Airflow's metadata database, read-only. Pass values as `%s` parameters."""
+        """Query a database, read-only: by default Airflow's. Pass values as `%s` parameters."""
         with self._desk.working() as clients:
+            if database not in clients.databases:
+                choices = ", ".join(clients.databases)
+                raise LabError(f"There is no database {database!r}. Choose from {choices}.")
             try:
-                columns, rows = clients.metadata.table(query, parameters)
+                columns, rows = clients.databases[database].table(query, parameters)
             except psycopg.errors.ReadOnlySqlTransaction:
                 raise LabError(
-                    "lab.sql only reads. Change Airflow through lab.rest, lab.cli or its UI."
+                    "lab.sql only reads. Change Airflow through lab.rest, lab.cli or its UI, "
+                    "and the shop's databases from a DAG."
                 ) from None
             except psycopg.Error as error:
-                raise LabError(f"Postgres refused the query: {error}") from None
+                raise LabError(f"The database {database} refused the query: {error}") from None
         return pd.DataFrame(rows, columns=columns)
 
     def rest(
@@ -133,6 +152,22 @@ class Session:
             raise LabError(f"There is no service {service!r}. Choose from {', '.join(SERVICES)}.")
         return self._desk.clients.stack.runtime.logs(service)
 
+    def plot(
+        self,
+        table: pd.DataFrame,
+        *,
+        title: str,
+        limits: Mapping[str, float] | None = None,
+        measured: pd.DataFrame | None = None,
+    ) -> None:
+        """One panel for each column: a curve if the index is numeric, and otherwise bars.
+
+        `limits` draws a line in the columns that it names. `measured` marks points on the curves.
+        """
+        from labkit._plots import comparison  # matplotlib is slow to import
+
+        comparison.show(table, title=title, limits=limits or {}, measured=measured)
+
     def ui(self) -> None:
         """Show the link to Airflow's UI, with the user name and password."""
         if not live.someone_is_watching():
@@ -148,17 +183,11 @@ class Session:
         with self._desk.working() as clients:
             return stalls.stalls(readings.snapshot(clients), run._keys)
 
-    def _launch(
-        self, dag_ids: tuple[str, ...], conf: Mapping[str, Any] | None, timeout: float
-    ) -> Run:
-        self._require_runnable(dag_ids)
-        try:
-            json.dumps(conf := dict(conf or {}), allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise LabError(f"`conf` must be a dictionary of JSON values: {error}") from None
+    def _launch(self, requests: Sequence[Request], timeout: float) -> Run:
+        self._require_runnable([dag_id for dag_id, _ in requests])
         self._stop_earlier_runs()
         self._latest = Run(self._desk)
-        return self._latest._launch(dag_ids, conf, timeout)
+        return self._latest._launch(requests, timeout)
 
     def _stop_earlier_runs(self) -> None:
         cleanup.stop_runs(self._desk.clients)
@@ -167,7 +196,7 @@ class Session:
             with contextlib.suppress(LabError):
                 self._latest._record()
 
-    def _require_runnable(self, dag_ids: tuple[str, ...]) -> None:
+    def _require_runnable(self, dag_ids: Sequence[str]) -> None:
         if not dag_ids or not all(isinstance(dag_id, str) for dag_id in dag_ids):
             raise LabError('Name each DAG by its id, as in `lab.run("backfill")`.')
         rows = self._desk.clients.metadata.rows("SELECT dag_id FROM dag WHERE NOT is_stale")

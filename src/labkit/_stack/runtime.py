@@ -11,6 +11,7 @@ from labkit._stack.workspace import Workspace
 SERVICES = (
     "postgres",
     "pgbouncer",
+    "replica",
     "mock-api",
     "api-server",
     "dag-processor",
@@ -20,7 +21,7 @@ SERVICES = (
 #: Runs once at each start, and has a log like the others.
 MIGRATION = "migrate"
 #: The services that the host connects to.
-PUBLISHED = ("postgres", "pgbouncer", "api-server", "mock-api")
+PUBLISHED = ("postgres", "replica", "pgbouncer", "api-server", "mock-api")
 
 Report = Callable[[str], None]
 

@@ -107,7 +107,7 @@ class Stack:
             raise StackError("\n".join(problems))
         with taking_turns(FileLock(self.workspace.state / "install.lock"), report, "an install"):
             runtime.install(report)
-        report("Starting Postgres, PgBouncer, Airflow and the mock API")
+        report("Starting Postgres, PgBouncer, Airflow and the mock APIs")
         # Always from nothing: a survivor of a crash may hold a port or a dead connection.
         self.down()
         ports = machine.choose_ports(PUBLISHED, self._state.read().get("ports", {}))

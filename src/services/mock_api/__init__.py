@@ -1,1 +1,1 @@
-"""The shop's inventory API: a mock that logs every call and holds it at the gate."""
+"""One process for the shop's mocks: the inventory API, the billing API and the warehouse."""

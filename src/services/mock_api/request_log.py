@@ -1,4 +1,4 @@
-"""The API's own record of who called it and when: the witness in every experiment."""
+"""The mocks' own record of who called them and when: the witness in every experiment."""
 
 import time
 from collections import deque
@@ -22,10 +22,15 @@ class Call:
     method: str
     path: str
     caller: Caller | None = None
-    #: How many of the API's workers the call keeps busy.
+    #: How many of the inventory API's workers the call keeps busy.
     workers: int = 0
     status: int | None = None
     released: Reason | None = None
+    #: For a call that a rate limit refused, the seconds until its window closes.
+    retry_after: float | None = None
+    api_key: str | None = None
+    #: The customers whose records the answer held.
+    customers: list[int] = field(default_factory=list)
     id: int = field(default_factory=lambda: next(_ids))
     start: float = field(default_factory=time.time)
     end: float | None = None

@@ -36,8 +36,7 @@ def {RIVAL}():
 def _run_beside_rival(
     session: Session, dag_id: str, *, skus: list[str], days: list[str], also: list[str]
 ) -> Record:
-    if session._desk.dags.sources.get(RIVAL) != RIVAL_SOURCE:
-        session.dag(RIVAL, RIVAL_SOURCE)
+    judging.save_rival(session, RIVAL, RIVAL_SOURCE)
     # The learner's DAG goes first, so that it shows all that it would take.
     record = judging.run_to_success(session, [dag_id, RIVAL], {"skus": skus, "days": days})
     paths = [*(f"/stock/{sku}" for sku in skus), *(f"/exports/{day}" for day in days), *also]
@@ -48,13 +47,7 @@ def _run_beside_rival(
 
 def _passed(record: Record) -> str:
     judging.require_no_slack(record, BUDGET)
-    # Chained tasks or a second pool can make one run's waves add up by luck.
-    [slots] = [resize.slots for resize in record.resizes if resize.pool == POOL]
-    if slots != BUDGET:
-        raise NotYet(
-            seen=f"this run kept to the limit, but `{POOL}` has the size {slots}.",
-            wanted=f"a pool that gives its DAGs {BUDGET} workers: no more, and no fewer.",
-        )
+    judging.require_size(record, POOL, BUDGET)
     return (
         f"All {len(record.calls)} calls were made, yours and finance's. The API never had more "
         f"than {BUDGET} workers busy, and no call waited while it had room."

@@ -1,0 +1,110 @@
+"""The stack's databases, read-only. Airflow is changed through its REST API, as it should be."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import psycopg
+from psycopg.rows import DictRow, dict_row
+
+from labkit._clients.http import explain_outage
+from labkit._stack.stack import Stack
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+Table = tuple[list[str], list[tuple[Any, ...]]]
+
+
+def _login(stack: Stack, service: str, name: str, user: str) -> dict[str, Any]:
+    return {
+        "host": "127.0.0.1",
+        "port": stack.runtime.port(service),
+        "user": user,
+        "password": stack.secret("database"),
+        "dbname": name,
+        "application_name": "labkit",
+        "sslmode": "disable",
+        "connect_timeout": 10,
+        "autocommit": True,
+    }
+
+
+def _table(connection: psycopg.Connection[Any], query: str, parameters: Parameters) -> Table:
+    cursor = connection.cursor(row_factory=psycopg.rows.tuple_row)
+    cursor.execute(query.encode(), parameters)
+    columns = [column.name for column in cursor.description or ()]
+    return columns, cursor.fetchall() if columns else []
+
+
+class PgBouncer:
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+
+    def table(self, query: str, parameters: Parameters) -> Table:
+        """Its console, as the user `airflow`, whom it allows only the SHOW commands."""
+        login = _login(self._stack, "pgbouncer", "pgbouncer", "airflow")
+        with psycopg.connect(**login) as connection:
+            return _table(connection, query, parameters)
+
+    def timeouts_left_behind(self, database: str, pool_size: int) -> bool:
+        """Whether any server connection of the tasks' pool has kept a `statement_timeout`."""
+        login = _login(self._stack, "pgbouncer", database, f"{database}_etl")
+        with contextlib.ExitStack() as held:
+            # Each open transaction keeps its server connection, so the next meets another.
+            for _ in range(pool_size):
+                connection = held.enter_context(psycopg.connect(**login))
+                held.enter_context(connection.transaction())
+                if connection.execute("SHOW statement_timeout").fetchone() != ("0",):
+                    return True
+        return False
+
+
+class Database:
+    def __init__(self, stack: Stack, service: str, name: str, *, user: str = "postgres") -> None:
+        self._stack, self._service, self._name, self._user = stack, service, name, user
+        self._connection: psycopg.Connection[DictRow] | None = None
+
+    def rows(self, query: str, parameters: Parameters = None) -> list[DictRow]:
+        with self._connected() as connection:
+            return connection.execute(query.encode(), parameters).fetchall()
+
+    def table(self, query: str, parameters: Parameters) -> Table:
+        """Column names and rows, for a learner's query. Nothing that it sets outlasts it."""
+        with self._connected() as connection, connection.transaction(force_rollback=True):
+            return _table(connection, query, parameters)
+
+    def now(self) -> datetime:
+        """The stack's clock, which differs from the host's where Docker runs in a VM."""
+        now: datetime = self.rows("SELECT clock_timestamp() AS now")[0]["now"]
+        return now
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Every query inside sees the database at one instant."""
+        with self._connected() as connection, connection.transaction():
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield
+
+    def disconnect(self) -> None:
+        """The next query connects afresh. An interrupt can leave a connection half way through."""
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[psycopg.Connection[DictRow]]:
+        try:
+            if self._connection is None or self._connection.closed:
+                self._connection = self._connect()
+            yield self._connection
+        except psycopg.OperationalError as error:
+            if self._connection is not None and not self._connection.closed:
+                raise
+            explain_outage(self._stack, self._service, error)
+
+    def _connect(self) -> psycopg.Connection[DictRow]:
+        return psycopg.connect(
+            **_login(self._stack, self._service, self._name, self._user),
+            options="-c default_transaction_read_only=on -c statement_timeout=60s",
+            row_factory=dict_row,
+        )

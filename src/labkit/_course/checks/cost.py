@@ -1,0 +1,129 @@
+"""Lab 03's exercises. In each, finance's loads use the ETL pool at the same time."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+
+from labkit._course import judging
+from labkit._course.checks import shop_data, warehouse_judging
+from labkit._course.checks.warehouse_judging import ETL_POOL
+from labkit._course.exercise import Exercise, NotYet
+from labkit._evidence.record import Record
+from labkit._notebook.session import Session
+
+
+def _run_loads(
+    session: Session, dag_ids: Sequence[str], conf: Mapping[str, list[str]], *also: str
+) -> Record:
+    """The first DAG is the learner's. It must load every table in `conf`."""
+    record = judging.run_to_success(session, dag_ids, conf)
+    loads = [f"MERGE INTO {table}" for tables in conf.values() for table in tables]
+    warehouse_judging.require_statements(record, dag_ids[0], [*loads, *also])
+    return record
+
+
+def _require_rate(record: Record, cap: int) -> None:
+    bill = record.warehouse.bill
+    if bill.peak_hourly_cost > cap:
+        raise NotYet(
+            seen=f"{bill.peak_clusters} clusters at once, at ${bill.peak_hourly_cost:g} an hour.",
+            wanted=f"${cap} an hour at the most.",
+        )
+
+
+def deadline_and_cap(session: Session, random: Random) -> str:
+    session.warehouse.configure(size="L", max_clusters=4)
+    rival = warehouse_judging.rival(session, "finance_prices", loads=4)
+    tables = shop_data.tables(random, 44)
+    record = _run_loads(session, ["reload_prices", rival], {"tables": tables})
+    _require_rate(record, 75)
+    warehouse_judging.require_done_by(record, 20)
+    judging.require_size(record, ETL_POOL, 24)
+    bill = record.warehouse.bill
+    return (
+        f"All 48 loads were done in {bill.minutes:g} minutes, at ${bill.peak_hourly_cost:g} an "
+        f"hour, for a bill of ${bill.cost:.2f}."
+    )
+
+
+def slow_night(session: Session, random: Random) -> str:
+    session.warehouse.configure(size="L", max_clusters=2, concurrency_level=6)
+    rival = warehouse_judging.rival(session, "finance_night", loads=8)
+    record = _run_loads(session, ["night_loads", rival], {"tables": shop_data.tables(random, 16)})
+    if any(query.started != query.submitted for query in record.warehouse.queries):
+        raise NotYet(
+            seen="statements that waited in the warehouse's queue, each holding a worker.",
+            wanted="every statement gets a seat as soon as it is sent.",
+        )
+    warehouse_judging.require_done_by(record, 20)
+    judging.require_size(record, ETL_POOL, 12)
+    return "All 24 loads were done in 20 minutes, and none queued in the warehouse."
+
+
+def fill_the_cluster(session: Session, random: Random) -> str:
+    session.warehouse.configure(size="L", max_clusters=4)
+    rival = warehouse_judging.rival(session, "finance_night", loads=8)
+    tables, summary = shop_data.tables(random, 8), "SELECT * FROM world"
+    conf = {"europe": tables[:3], "america": tables[3:6], "asia": tables[6:]}
+    record = _run_loads(session, ["regions", rival], conf, summary)
+    own = {q.statement: q for q in record.warehouse.queries if q.dag_id == "regions"}
+    if own.pop(summary).submitted < max(load.ended or 0 for load in own.values()):
+        raise NotYet(
+            seen="the summary was sent before the last region was loaded.",
+            wanted="it waits for all three regions.",
+        )
+    _require_rate(record, 24)
+    judging.require_exact(record)
+    if (cost := record.warehouse.bill.cost) > 13:
+        raise NotYet(seen=f"a bill of ${cost:.2f}.", wanted="$13 or less.")
+    judging.require_size(record, ETL_POOL, 8)
+    return "All 16 loads and the summary ran on one cluster, for less than $13."
+
+
+EXERCISES = [
+    Exercise(
+        name="deadline_and_cap",
+        dag_id="reload_prices",
+        judge=deadline_and_cap,
+        starter_pools={ETL_POOL: 32},
+        hints=(
+            "How many waves of 10 minutes fit the deadline, and so how many loads must run at "
+            "once? How many clusters does the cap allow?",
+            "The pool is 32, and yet the DAG runs far fewer loads at once. Lab 01 began with the "
+            "setting that holds it back. When you lift that, something must still keep the cap.",
+            "Size the pool to 24, and give the DAG `max_active_tasks=32`.",
+        ),
+        lesson="The deadline asked for 24 at once or more, and the cap for 24 or fewer. Only the "
+        "pool can hold that number across two DAGs, so every other limit had to get out of its "
+        "way.",
+    ),
+    Exercise(
+        name="slow_night",
+        dag_id="night_loads",
+        judge=slow_night,
+        starter_pools={ETL_POOL: 16},
+        hints=(
+            "In `queries`, look at `in_queue`. How many statements were sent at minute 0, and how "
+            "many started then?",
+            'Count `queries.query("started == 0").groupby("cluster").size()`. Is it 8?',
+            "Each cluster now runs 6 statements at once. Size the pool to 12.",
+        ),
+        lesson="The pool's size was a copy of a setting that lives somewhere else, and the copy "
+        "went stale. The smaller pool finished no later and cost no more: it only moved the "
+        "waiting to where it holds no worker.",
+    ),
+    Exercise(
+        name="fill_the_cluster",
+        dag_id="regions",
+        judge=fill_the_cluster,
+        starter_pools={ETL_POOL: 8},
+        hints=(
+            'Plot it, with `lab.check("fill_the_cluster", force=True).run.timeline()`. Where is '
+            "there white under the dashed line, and what were the loads waiting for then?",
+            "A larger pool would start a second cluster. Which of the arrows in the DAG's last "
+            "line stand for data, and which only for caution?",
+            "Write `[europe, america, asia] >> summary`.",
+        ),
+        lesson="An arrow that is only there to limit load limits it even when the warehouse is "
+        "empty. Let arrows say what needs what, and the pool say how much at once.",
+    ),
+]

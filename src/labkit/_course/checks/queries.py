@@ -1,0 +1,155 @@
+"""Lab 02's exercises. In each, finance's loads use the ETL pool at the same time."""
+
+from random import Random
+
+from labkit._course import judging
+from labkit._course.checks import shop_data, warehouse_judging
+from labkit._course.checks.warehouse_judging import ETL_POOL
+from labkit._course.exercise import Exercise, NotYet
+from labkit._evidence import seats
+from labkit._evidence.record import Record
+from labkit._notebook.session import Session
+
+NODES = 4
+READ_POOL = "warehouse_shop_read"
+
+
+def _require_full_speed(record: Record) -> None:
+    if (nodes := seats.peak_nodes(record.warehouse.queries)) > NODES:
+        raise NotYet(
+            seen=f"the loads that ran at once needed {nodes} nodes, so all of them were slowed.",
+            wanted=f"never more than the {NODES} nodes that there are.",
+        )
+
+
+def split_the_classes(session: Session, random: Random) -> str:
+    session.warehouse.configure(size="M")
+    rival = warehouse_judging.rival(session, "finance_loads", loads=5)
+    tables = shop_data.tables(random, 9)
+    conf = {"loads": tables[:3], "reports": tables[3:7], "changes": tables[7:]}
+    record = judging.run_to_success(session, [rival, "shop_day"], conf)
+    verbs = {"loads": "MERGE INTO", "reports": "SELECT * FROM", "changes": "ALTER TABLE"}
+    wanted = [f"{verb} {table}" for key, verb in verbs.items() for table in conf[key]]
+    warehouse_judging.require_statements(record, "shop_day", wanted)
+    _require_full_speed(record)
+    queries = record.warehouse.queries
+    if (latest := max(q.started or 0 for q in queries if q.kind == "light")) > 1:
+        raise NotYet(
+            seen=f"a report did not start until minute {latest:g}.",
+            wanted="every report starts within 1 minute.",
+        )
+    if seats.peak_running([query for query in queries if query.kind == "ddl"]) > 1:
+        raise NotYet(
+            seen="two table changes held seats at once, one of them only to wait for the other.",
+            wanted="one table change in the warehouse at a time.",
+        )
+    warehouse_judging.require_done_by(record, 25)
+    return (
+        "All 8 loads, yours and finance's, ran at full speed and were done within 25 minutes. "
+        "No report waited for more than a minute, and the table changes took turns."
+    )
+
+
+def late_month_end(session: Session, random: Random) -> str:
+    session.warehouse.configure(size="M")
+    rival = warehouse_judging.rival(session, "finance_rebuild", loads=8, priority=12)
+    tables = shop_data.tables(random, 4)
+    conf = {"ledgers": tables[:2], "archives": tables[2:]}
+    record = judging.run_to_success(session, [rival, "month_end"], conf)
+    ledgers = [f"MERGE INTO {table}" for table in conf["ledgers"]]
+    archives = [f"COPY INTO {table}" for table in conf["archives"]]
+    report = "SELECT * FROM month_end"
+    warehouse_judging.require_statements(record, "month_end", [*ledgers, *archives, report])
+    _require_full_speed(record)
+    judging.require_size(record, ETL_POOL, NODES)
+    started = {query.statement: query.started or 0 for query in record.warehouse.queries}
+    if (latest := max(started[ledger] for ledger in ledgers)) > 10:
+        raise NotYet(
+            seen=f"the last ledger did not start to load until minute {latest:g}.",
+            wanted="the ledgers get the first slots that come free, at minute 10.",
+        )
+    if started[report] != 20:
+        raise NotYet(
+            seen=f"the report started at minute {started[report]:g}.",
+            wanted="it starts when the ledgers are loaded, at minute 20.",
+        )
+    theirs = max(q.started or 0 for q in record.warehouse.queries if q.dag_id == rival)
+    if min(started[archive] for archive in archives) < theirs:
+        raise NotYet(
+            seen="an archive took a slot for which one of finance's loads was waiting.",
+            wanted="only the urgent work goes ahead of finance's.",
+        )
+    warehouse_judging.require_done_by(record, 30)
+    return (
+        "The ledgers got the first free slots, and the report followed them at minute 20. "
+        "The archives held up none of finance's loads."
+    )
+
+
+def weigh_again(session: Session, random: Random) -> str:
+    large = {"page_views": 3, "sessions": 2}
+    session.warehouse.configure(size="M", large_tables=large)
+    rival = warehouse_judging.rival(session, "finance_night", loads=4)
+    tables = shop_data.tables(random, 3)
+    record = judging.run_to_success(session, ["web_night", rival], {"small_tables": tables})
+    wanted = [f"MERGE INTO {table}" for table in (*large, *tables)]
+    warehouse_judging.require_statements(record, "web_night", wanted)
+    _require_full_speed(record)
+    if (busy := seats.first_slack(record.warehouse.queries, NODES)) is not None:
+        raise NotYet(
+            seen=f"a load that would have fitted had to wait, with {busy} of {NODES} nodes in use.",
+            wanted="no load waits while the warehouse has the nodes for it.",
+        )
+    judging.require_size(record, ETL_POOL, NODES)
+    judging.require_exact(record)
+    return "Every load ran at full speed, and none waited while there were nodes for it."
+
+
+EXERCISES = [
+    Exercise(
+        name="split_the_classes",
+        dag_id="shop_day",
+        judge=split_the_classes,
+        starter_pools={ETL_POOL: 8},
+        hints=(
+            "Take the three demands one at a time. What does each class run out of: nodes, "
+            "seats, or its turn?",
+            "Your loads and finance's use the same 4 nodes, so they belong in one pool. If the "
+            "reports stay in that pool, what do they have to wait for?",
+            f"Size `{ETL_POOL}` to 4. Move `report` to `{READ_POOL}`, of 16, and `change` to "
+            "`warehouse_shop_ddl`, of 1.",
+        ),
+        lesson="The reports got their seats from the small ETL pool, which cannot fill the "
+        "warehouse. Their own pool only took them out of the loads' queue.",
+    ),
+    Exercise(
+        name="late_month_end",
+        dag_id="month_end",
+        judge=late_month_end,
+        starter_pools={ETL_POOL: 4},
+        hints=(
+            'Plot it, with `lab.check("late_month_end", force=True).run.timeline()`. Which task '
+            "is grey for long, and is it the one that has the priority?",
+            "Priority counts only between tasks that are waiting for a slot at the same moment. "
+            "Compare the `priority_weight` of `load_ledger` with that of finance's loads.",
+            "Give `load_ledger` `priority_weight=100`, and leave `archive` as it is.",
+        ),
+        lesson="Under `absolute`, every task on the way to an urgent result needs the priority "
+        "itself. The default rule would have handed the report's 100 up to the ledgers: that is "
+        "what it is for. Raising the whole DAG would only have made finance raise theirs.",
+    ),
+    Exercise(
+        name="weigh_again",
+        dag_id="web_night",
+        judge=weigh_again,
+        starter_pools={ETL_POOL: 4},
+        hints=(
+            "The history has a column `nodes`. Hold it against each task's `pool_slots`.",
+            "There are two errors. A claim that is too small slows the other loads, and one "
+            "that is too large keeps them waiting.",
+            "Give `page_views` 3 slots and `sessions` 2.",
+        ),
+        lesson="Nothing in Airflow could have told you either number. Mind the price of an "
+        "honest weight: a load of 3 slots in a pool of 4 tends to run last, as in section 4.",
+    ),
+]

@@ -1,0 +1,46 @@
+"""What the judges of the two warehouse labs share."""
+
+from collections.abc import Sequence
+
+from labkit._course import judging
+from labkit._course.exercise import NotYet
+from labkit._evidence.record import Record
+from labkit._notebook.session import Session
+
+ETL_POOL = "warehouse_shop_etl"
+
+
+def rival(session: Session, dag_id: str, *, loads: int, priority: int = 1) -> str:
+    """Save a DAG of finance's that has so many loads in the ETL pool. Returns its id."""
+    source = f"""
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+
+@dag
+def {dag_id}():
+    @task(pool="{ETL_POOL}", priority_weight={priority})
+    def load(number):
+        statement = f"MERGE INTO finance_{{number}}"
+        HttpHook("POST", "warehouse").run("/statements", json={{"statement": statement}})
+
+    load.expand(number=list(range({loads})))
+
+
+{dag_id}()
+"""
+    return judging.save_rival(session, dag_id, source)
+
+
+def require_statements(record: Record, dag_id: str, statements: Sequence[str]) -> None:
+    ran = [q for q in record.warehouse.queries if q.dag_id == dag_id and q.state == "success"]
+    judging.require_each_once([query.statement for query in ran], statements, "statements")
+
+
+def require_done_by(record: Record, minute: float) -> None:
+    judging.require_exact(record)
+    if (last := record.warehouse.bill.minutes) > minute:
+        raise NotYet(
+            seen=f"the last statement ended at minute {last:g}.",
+            wanted=f"everything is done within {minute:g} minutes.",
+        )

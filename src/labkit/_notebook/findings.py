@@ -1,0 +1,109 @@
+"""What a run has to show: its record as figures, tables and a picture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from labkit._evidence import load
+from labkit._evidence.record import Call, Charge, Connection, Query, Record, Try
+
+BILL_FIELDS = ["cost", "credits", "peak_clusters", "peak_hourly_cost", "minutes"]
+_PRIVATE = ("released", "api_key", "customers")
+
+
+class Findings(ABC):
+    @property
+    def state(self) -> str:
+        """queued, running, success or failed. Of several DAG runs, the furthest from success."""
+        return self._record().state
+
+    @property
+    def peak_concurrency(self) -> int:
+        """The most calls that were in flight at once, to the two APIs and the warehouse."""
+        return load.peak_calls(self._record().calls)
+
+    @property
+    def peak_load(self) -> int:
+        """The most of the inventory API's workers that were busy at once."""
+        return load.peak_workers(self._record().calls)
+
+    @property
+    def in_flight(self) -> int:
+        """The calls that are waiting for their answer now."""
+        return sum(call.end is None for call in self._record().calls)
+
+    @property
+    def slot_seconds(self) -> float:
+        """Pool slots held, multiplied by the real seconds that they were held for."""
+        return round(self._record().slot_seconds, 1)
+
+    @property
+    def tries(self) -> pd.DataFrame:
+        """Every try of every task, from Airflow's tables. Times are seconds into the run."""
+        return self._table(self._record().tries, Try, ["scheduled", "queued", "start", "end"])
+
+    @property
+    def errors(self) -> pd.DataFrame:
+        """Each failed try, with the exception from its log."""
+        failed = [each for each in self._record().tries if each.state == "failed"]
+        table = self._table(failed, Try).loc[:, :"try_number"]
+        return table.assign(error=pd.Series([self._error(each) for each in failed], dtype=str))
+
+    @property
+    def calls(self) -> pd.DataFrame:
+        """Every request, from the mocks' own log. Times are seconds into the run."""
+        return self._table(self._record().calls, Call, ["start", "end"])
+
+    @property
+    def queries(self) -> pd.DataFrame:
+        """The warehouse's query history. Times are minutes on the model's clock."""
+        table = self._table(self._record().warehouse.queries, Query)
+        times = ["ready", "submitted", "started", "ended"]
+        table[times] = table[times].astype(float)
+        return table.assign(
+            in_airflow=table.submitted - table.ready,
+            in_queue=table.started.fillna(table.ended) - table.submitted,
+            running=table.ended - table.started,
+        ).round(2)
+
+    @property
+    def bill(self) -> "pd.Series[Any]":
+        """What the warehouse will have charged by the time it suspends."""
+        bill = self._record().warehouse.bill
+        return pd.Series({name: getattr(bill, name) for name in BILL_FIELDS}, dtype=object)
+
+    @property
+    def connections(self) -> pd.DataFrame:
+        """The tasks' connections to the shop's databases, each time that the run had settled."""
+        return self._table(self._record().connections, Connection, ["start", "end"])
+
+    @property
+    def charges(self) -> pd.DataFrame:
+        """The billing API's ledger."""
+        return self._table(self._record().charges, Charge)
+
+    def timeline(self, *, limit: int | str | None = None, title: str | None = None) -> None:
+        """Plot each task's waiting and running time above the load on the resource that it used.
+
+        `limit` is drawn as a line: a number, or the name of a pool for its size.
+        """
+        # matplotlib takes a second to import, which the command line should not pay.
+        from labkit._plots import timeline
+
+        timeline.show(self._record(), limit=limit, title=title)
+
+    @abstractmethod
+    def _record(self) -> Record: ...
+
+    @abstractmethod
+    def _error(self, failed: Try) -> str: ...
+
+    def _table(self, rows: Iterable[Any], kind: type, times: Sequence[str] = ()) -> pd.DataFrame:
+        columns = [field.name for field in fields(kind) if field.name not in _PRIVATE]
+        table = pd.DataFrame([vars(row) for row in rows], columns=columns)
+        for column in times:
+            table[column] = (table[column].astype(float) - self._record().began).round(3)
+        return table

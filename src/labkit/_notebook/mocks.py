@@ -1,0 +1,84 @@
+"""`lab.warehouse` and `lab.billing`: the settings of the two mocks that have any."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import pandas as pd
+
+from labkit._notebook.desk import Desk
+from labkit._notebook.findings import BILL_FIELDS
+
+
+def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A number taken from a DataFrame is NumPy's, which JSON does not know."""
+    return {key: v.item() if hasattr(v, "item") else v for key, v in settings.items()}
+
+
+class Warehouse:
+    """The model of a warehouse. Each run finds it suspended, at minute 0, with nothing owed."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    def configure(
+        self,
+        *,
+        size: Literal["XS", "S", "M", "L", "XL", "2XL"] = "M",
+        max_clusters: int = 1,
+        concurrency_level: int = 8,
+        auto_suspend: int = 600,
+        queue_timeout: int | None = None,
+        credit_price: float = 3,
+        large_tables: Mapping[str, int] | None = None,
+    ) -> None:
+        """Set it up for the runs that follow. An option left out goes back to its default."""
+        settings = {
+            "size": size,
+            "max_clusters": max_clusters,
+            "concurrency_level": concurrency_level,
+            "auto_suspend": auto_suspend,
+            "queue_timeout": queue_timeout,
+            "credit_price": credit_price,
+            "large_tables": large_tables or {},
+        }
+        with self._desk.working() as clients:
+            clients.mocks.configure("warehouse", _plain(settings))
+
+    def submit(self, statement: str) -> None:
+        """Send a statement as a client outside Airflow, during a run from `lab.trigger`."""
+        with self._desk.working() as clients:
+            clients.mocks.submit(statement)
+
+    def forecast(self, *, queries: int, pools: Iterable[int]) -> pd.DataFrame:
+        """The model's bill for so many heavy statements, at each size of pool. No DAG runs."""
+        sizes = pd.Index(list(pools), name="pool size")
+        with self._desk.working() as clients:
+            bills = clients.mocks.forecast(_plain({"n": queries})["n"], sizes.tolist())
+        return pd.DataFrame(bills, index=sizes)[BILL_FIELDS]
+
+
+class BillingApi:
+    """The rate-limited API. Each run finds its allowance full and its ledger empty."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    def configure(
+        self,
+        *,
+        requests: int = 100,
+        window: float = 60,
+        concurrent: int = 5,
+        retry_after: Literal["seconds", "date", "absent", "mixed"] = "seconds",
+        error_every: int | None = None,
+    ) -> None:
+        """Set it up for the runs that follow. An option left out goes back to its default."""
+        settings = {
+            "requests": requests,
+            "window": window,
+            "concurrent": concurrent,
+            "retry_after": retry_after,
+            "error_every": error_every,
+        }
+        with self._desk.working() as clients:
+            clients.mocks.configure("billing", _plain(settings))

@@ -1,0 +1,1 @@
+"""The course's pictures, each drawn from a record or a table."""

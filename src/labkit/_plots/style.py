@@ -1,0 +1,63 @@
+"""What the pictures share."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# The Okabe-Ito palette, which readers with colour blindness can tell apart.
+GREY, ORANGE, BLUE, RED = "#d0d0d0", "#e69f00", "#0072b2", "#d55e00"
+SKY, GREEN, PINK, YELLOW = "#56b4e9", "#009e73", "#cc79a7", "#f0e442"
+SERIES = (SKY, GREEN, PINK, YELLOW)
+LIMIT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4}
+_STYLE: dict[Any, Any] = {
+    "figure.facecolor": "white",
+    "figure.dpi": 100,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "text.parse_math": False,
+}
+
+#: A start, an end, and how much is in use between them.
+Span = tuple[float, float, int]
+
+
+@contextlib.contextmanager
+def picture(title: str, *, height: float) -> Iterator[Figure]:
+    with plt.rc_context(_STYLE):
+        figure = plt.figure(figsize=(9, height), layout="constrained")
+        figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
+        try:
+            yield figure
+            plt.show()
+        finally:
+            plt.close(figure)
+
+
+def stack(axes: Axes, layers: Mapping[tuple[str, str], Sequence[Span]]) -> None:
+    """Draw the sum of each layer's spans on top of the last. A key is a label and a colour."""
+    moments = sorted({at for spans in layers.values() for span in spans for at in span[:2]})
+    floor = [0] * len(moments)
+    for (label, colour), spans in layers.items():
+        if spans:
+            top = [
+                base + sum(amount for start, end, amount in spans if start <= at < end)
+                for base, at in zip(floor, moments, strict=True)
+            ]
+            axes.fill_between(moments, floor, top, step="post", color=colour, lw=0, label=label)
+            floor = top
+
+
+def finish_counts(axes: Axes, label: str) -> None:
+    axes.set_ylabel(label)
+    axes.yaxis.set_major_locator(MaxNLocator(nbins=5, integer=True, steps=[1, 2, 4, 8, 10]))
+    axes.set_ylim(0, max(axes.dataLim.y1, 1) * 1.12)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,0 +1,83 @@
+"""The upper half of a timeline: what each task was doing."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from labkit._evidence.record import Query, Record, Try
+from labkit._plots import style
+
+PHASES = {
+    "waiting": (style.GREY, "waiting (scheduled)"),
+    "queued": (style.ORANGE, "queued"),
+    "running": (style.BLUE, "running"),
+    "failed": (style.RED, "ran and failed"),
+}
+#: Above this many rows, only each task is labelled, not each of its mapped instances.
+LABELLED_ROWS = 10
+
+
+def rows_of(record: Record) -> list[list[Try]]:
+    """The tries of each task instance: by run, then by task in the order they began."""
+    began: dict[tuple[str, ...], float] = {}
+    for each in record.tries:
+        for group in ((each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)):
+            began[group] = min(began.get(group, math.inf), each.scheduled or math.inf)
+
+    def place(each: Try) -> tuple[object, ...]:
+        run, task = (each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)
+        return began[run], run, began[task], task, each.map_index
+
+    return [list(tries) for _, tries in groupby(sorted(record.tries, key=place), key=place)]
+
+
+def _phases(each: Try, until: float) -> Iterator[tuple[str, float, float]]:
+    ran = "failed" if each.state == "failed" else "running"
+    marks = [("waiting", each.scheduled), ("queued", each.queued), (ran, each.start)]
+    reached = [(phase, at) for phase, at in marks if at is not None]
+    ends = [at for _, at in reached[1:]] + [each.end or until]
+    for (phase, start), end in zip(reached, ends, strict=False):
+        if end > start:
+            yield phase, start, end
+
+
+def draw(axes: Axes, record: Record, rows: list[list[Try]]) -> None:
+    drawn = {"waiting", "queued", "running"}
+    for position, tries in enumerate(rows):
+        for phase, start, end in (bar for t in tries for bar in _phases(t, record.read_at)):
+            axes.barh(position, end - start, left=start - record.began, color=PHASES[phase][0])
+            drawn.add(phase)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    label_rows(axes, [tries[0] for tries in rows])
+    key = [Patch(color=c, label=label) for phase, (c, label) in PHASES.items() if phase in drawn]
+    axes.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def label_rows(axes: Axes, rows: Sequence[Try | Query]) -> None:
+    runs = list(dict.fromkeys((row.dag_id, row.run_id) for row in rows))
+    labels: dict[float, str] = {}
+    for (dag_id, run_id, task_id), group in groupby(
+        enumerate(rows), key=lambda item: (item[1].dag_id, item[1].run_id, item[1].task_id)
+    ):
+        members = list(group)
+        siblings = [run for dag, run in runs if dag == dag_id]
+        name = task_id or "outside Airflow"
+        if dag_id and len(siblings) < len(runs):
+            name = f"{dag_id}.{name}"
+        if len(siblings) > 1:
+            name = f"run {siblings.index(run_id) + 1}: {name}"
+        first, last = members[0][0], members[-1][0]
+        if len(rows) <= LABELLED_ROWS:
+            labels |= {
+                at: name if row.map_index in (None, -1) else f"{name} [{row.map_index}]"
+                for at, row in members
+            }
+        else:
+            labels[(first + last) / 2] = f"{name} × {len(members)}" if last > first else name
+        if first > 0:
+            axes.axhline(first - 0.5, color="#888888", linewidth=0.5)
+    axes.set_yticks(list(labels), list(labels.values()), fontsize=9)
+    axes.tick_params(axis="y", length=0)

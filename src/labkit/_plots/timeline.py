@@ -1,0 +1,127 @@
+"""The course's main picture: what each task was doing, above what the resource felt."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from itertools import cycle
+
+from matplotlib.axes import Axes
+
+from labkit._errors import LabError
+from labkit._evidence import connections, load
+from labkit._evidence.record import Record
+from labkit._plots import style, tasks, warehouse
+
+Limit = int | str | None
+
+
+def show(record: Record, *, limit: Limit, title: str | None) -> None:
+    if isinstance(limit, str) and limit not in {resize.pool for resize in record.resizes}:
+        raise LabError(f"No pool was called {limit} in this run. Give a pool's name or a number.")
+    if record.warehouse.queries:
+        _on_the_models_clock(record, limit, title)
+        return
+    if record.connections:
+        peak = connections.peak(record.connections)
+        finding, draw = f"At the peak, the tasks held {peak} connections", _draw_connections
+    elif any(call.path.startswith("/billing/") for call in record.calls):
+        refused = sum(call.status == 429 for call in record.calls)
+        finding, draw = f"The API refused {refused} of {len(record.calls)} calls", _draw_answers
+    else:
+        finding, draw = _inventory_finding(record, limit), _draw_workers
+    rows = tasks.rows_of(record)
+    with _two_panels(title or finding, len(rows)) as (above, below):
+        tasks.draw(above, record, rows)
+        _draw_limit(below, record, limit)
+        draw(below, record)
+        below.set(xlim=(0, record.read_at - record.began), xlabel="seconds since the trigger")
+
+
+def _on_the_models_clock(record: Record, limit: Limit, title: str | None) -> None:
+    history = record.warehouse
+    if isinstance(limit, str):
+        limit = [each.slots for each in record.resizes if each.pool == limit][-1]
+    finding = f"{len(history.queries)} queries, {history.now:g} minutes, ${history.bill.cost:.2f}"
+    with _two_panels(title or finding, len(history.queries)) as (above, below):
+        warehouse.draw(above, below, history, limit)
+
+
+@contextlib.contextmanager
+def _two_panels(title: str, rows: int) -> Iterator[tuple[Axes, Axes]]:
+    height = min(max(0.13 * rows, 1.3), 4.2)
+    with style.picture(title, height=height + 2.9) as figure:
+        above, below = figure.subplots(nrows=2, sharex=True, height_ratios=[height, 1.9])
+        yield above, below
+
+
+def _inventory_finding(record: Record, limit: Limit) -> str:
+    calls, workers = load.peak_calls(record.calls), load.peak_workers(record.calls)
+    finding = f"At the peak, {calls} calls kept {workers} of the API's workers busy"
+    if calls <= 1:
+        finding = "The API never had more than one call" if calls else "No call reached the API"
+    if isinstance(limit, int) and calls:
+        return f"{finding}: {'over' if workers > limit else 'within'} the limit of {limit}"
+    return finding
+
+
+def _span(record: Record, start: float, end: float | None, amount: int) -> style.Span:
+    return start - record.began, (end or record.read_at) - record.began, amount
+
+
+def _draw_workers(axes: Axes, record: Record) -> None:
+    callers = dict.fromkeys(call.dag_id for call in record.calls)
+    layers = {
+        (dag_id or "outside any task", colour): [
+            _span(record, c.start, c.end, c.workers) for c in record.calls if c.dag_id == dag_id
+        ]
+        for dag_id, colour in zip(callers, cycle(style.SERIES))
+    }
+    style.stack(axes, layers)
+    style.finish_counts(axes, "API workers busy")
+
+
+def _draw_connections(axes: Axes, record: Record) -> None:
+    held = [each for each in record.connections if each.state != connections.WAITING]
+    several = len({each.database for each in held}) > 1
+    names = {each: each.database if several else each.task_id for each in held}
+    layers = {
+        (name, colour): [_span(record, c.start, c.end, 1) for c in held if names[c] == name]
+        for name, colour in zip(sorted(set(names.values())), cycle(style.SERIES))
+    }
+    layers["waiting in PgBouncer", style.ORANGE] = [
+        _span(record, each.start, each.end, 1) for each in record.connections if each not in names
+    ]
+    style.stack(axes, layers)
+    style.finish_counts(axes, "connections")
+
+
+def _draw_answers(axes: Axes, record: Record) -> None:
+    end = record.read_at - record.began
+    for label, colour, statuses in (
+        ("answered", style.GREEN, range(200, 300)),
+        ("refused (429)", style.RED, [429]),
+        ("server error (5xx)", style.PINK, range(500, 600)),
+    ):
+        if times := sorted(c.start - record.began for c in record.calls if c.status in statuses):
+            counts = [*range(len(times) + 1), len(times)]
+            axes.step([0, *times, end], counts, where="post", color=colour, lw=2, label=label)
+    style.finish_counts(axes, "calls so far")
+
+
+def _draw_limit(axes: Axes, record: Record, limit: Limit) -> None:
+    if limit is None:
+        return
+    if isinstance(limit, str):
+        steps = [(each.at, each.slots) for each in record.resizes if each.pool == limit]
+    else:
+        steps = [(record.began, limit)]
+    steps.append((record.read_at, steps[-1][1]))
+    axes.step(
+        [at - record.began for at, _ in steps],
+        [math.nan if size < 0 else size for _, size in steps],
+        where="post",
+        clip_on=False,
+        zorder=3,
+        label="slots in the pool" if isinstance(limit, str) else f"limit: {limit}",
+        **style.LIMIT,
+    )

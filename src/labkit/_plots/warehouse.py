@@ -1,0 +1,75 @@
+"""A timeline on the warehouse model's clock: where each query waited, above the seats in use."""
+
+from collections.abc import Iterator
+
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from labkit._evidence.record import Query, WarehouseHistory
+from labkit._plots import style, tasks
+
+_PHASES = {
+    "waiting in Airflow": style.GREY,
+    "in the warehouse's queue": style.ORANGE,
+    "queued until it timed out": style.RED,
+    "running": style.BLUE,
+}
+_KINDS = {"heavy": style.SKY, "light": style.GREEN, "ddl": style.PINK}
+
+
+def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: int | None) -> None:
+    groups = list(dict.fromkeys(map(_group, history.queries)))
+    rows = sorted(history.queries, key=lambda query: groups.index(_group(query)))
+    drawn = set()
+    for position, query in enumerate(rows):
+        for phase, start, end in _phases(query, history.now):
+            above.barh(position, end - start, left=start, color=_PHASES[phase])
+            drawn.add(phase)
+    above.set_ylim(len(rows) - 0.4, -0.6)
+    tasks.label_rows(above, rows)
+    key = [Patch(color=colour, label=phase) for phase, colour in _PHASES.items() if phase in drawn]
+    above.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
+    _draw_seats(below, history, limit)
+
+
+def _group(query: Query) -> tuple[str | None, ...]:
+    return query.dag_id, query.run_id, query.task_id
+
+
+def _phases(query: Query, now: float) -> Iterator[tuple[str, float, float]]:
+    ended = now if query.ended is None else query.ended
+    started = ended if query.started is None else query.started
+    queue = (
+        "queued until it timed out" if query.state == "timed out" else "in the warehouse's queue"
+    )
+    for phase, start, end in (
+        ("waiting in Airflow", query.ready, query.submitted),
+        (queue, query.submitted, started),
+        ("running", started, ended),
+    ):
+        if end > start:
+            yield phase, start, end
+
+
+def _draw_seats(axes: Axes, history: WarehouseHistory, limit: int | None) -> None:
+    bars = [(query.kind, *bar) for query in history.queries for bar in _phases(query, history.now)]
+    layers = {
+        (f"{kind}, running", colour): [
+            (start, end, 1) for of, phase, start, end in bars if (of, phase) == (kind, "running")
+        ]
+        for kind, colour in _KINDS.items()
+    }
+    layers["in the queue", style.ORANGE] = [
+        (start, end, 1) for _, phase, start, end in bars if "queue" in phase
+    ]
+    style.stack(axes, layers)
+    until = max(history.now, 1) * 1.02
+    if limit is None:
+        clusters = history.bill.clusters
+        moments = [*sorted({at for _, *span in clusters for at in span if at < until}), until]
+        seats = [history.seats * sum(a <= at < b for _, a, b in clusters) for at in moments]
+        axes.step(moments, seats, where="post", label="seats paid for", **style.LIMIT)
+    else:
+        axes.plot([0, until], [limit, limit], label=f"limit: {limit}", **style.LIMIT)
+    axes.set(xlim=(0, until), xlabel="minutes on the warehouse model's clock")
+    style.finish_counts(axes, "queries")

@@ -1,0 +1,86 @@
+"""The routes through which the lab kit sets the mocks up, and reads what they saw."""
+
+import secrets
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Depends, Header, HTTPException
+from pydantic import Field
+
+from services import settings
+from services.gate import Mode
+from services.mock_api import billing as billing_api
+from services.mock_api.billing import billing
+from services.mock_api.holding import databases, gate, warehouse
+from services.mock_api.request_log import calls
+from services.shop.databases import restore_rows
+from services.warehouse import model, rules
+
+
+async def require_token(authorization: Annotated[str, Header()] = "") -> None:
+    expected = f"Bearer {settings.secret('control')}"
+    if not secrets.compare_digest(authorization.encode(), expected.encode()):
+        raise HTTPException(401, "The control routes need the stack's control token.")
+
+
+router = APIRouter(prefix="/control", dependencies=[Depends(require_token)])
+
+
+@router.post("/begin")
+async def begin() -> dict[str, int]:
+    """Before each run."""
+    warehouse.begin()
+    billing.begin()
+    await databases.begin()
+    return {"last_call": calls[-1].id if calls else 0}
+
+
+@router.post("/restore", status_code=204)
+async def restore() -> None:
+    """Every setting and every row as at the start."""
+    warehouse.settings, billing.settings = rules.Settings(), billing_api.Settings()
+    await begin()
+    await databases.resume_replica()
+    await restore_rows()
+
+
+@router.get("/record")
+async def read_record(after: int = 0) -> dict[str, object]:
+    return {
+        "calls": [call.to_json() for call in calls if call.id > after],
+        "warehouse": warehouse.history(),
+        "connections": databases.history(),
+        "charges": billing.ledger,
+    }
+
+
+@router.get("/gate")
+async def read_gate() -> dict[str, object]:
+    return {name: getattr(gate, name) for name in ("held", "settled", "impatient", "deadlocked")}
+
+
+@router.put("/gate", status_code=204)
+async def set_gate(mode: Annotated[Mode, Body(embed=True)]) -> None:
+    gate.set_mode(mode)
+
+
+@router.post("/gate/release", status_code=204)
+async def release_gate() -> None:
+    gate.release()
+
+
+@router.put("/billing", status_code=204)
+async def configure_billing(wanted: billing_api.Settings) -> None:
+    billing.settings = wanted
+
+
+@router.put("/warehouse", status_code=204)
+async def configure_warehouse(wanted: rules.Settings) -> None:
+    warehouse.settings = wanted
+
+
+@router.post("/warehouse/forecast")
+def forecast(
+    queries: Annotated[int, Body(ge=1, le=500)],
+    pools: Annotated[list[Annotated[int, Field(ge=1, le=500)]], Body(min_length=1, max_length=100)],
+) -> list[model.Bill]:
+    return [model.forecast(warehouse.settings, queries=queries, pool=pool) for pool in pools]

@@ -1,0 +1,37 @@
+"""The process's one gate, and how a request waits at it."""
+
+import asyncio
+from collections.abc import Callable
+
+from fastapi import HTTPException, Request
+
+from services.gate import Gate, HeldCalls, Ticket
+from services.mock_api.request_log import Call
+from services.shop.watch import DatabaseWatch
+from services.warehouse.clock import GatedWarehouse
+
+CLIENT_HUNG_UP = 499
+
+held_calls, databases, warehouse = HeldCalls(), DatabaseWatch(), GatedWarehouse()
+# The warehouse comes last, so that other work takes none of its time.
+gate = Gate([held_calls, databases, warehouse])
+
+
+async def hold(request: Request) -> None:
+    """Return when the gate opens. A call that no task made is not held."""
+    call: Call = request.state.call
+    if call.caller is not None:
+        ticket = held_calls.hold(call.caller)
+        await wait_for(ticket, request, withdraw=lambda: held_calls.withdraw(ticket))
+
+
+async def wait_for(ticket: Ticket, request: Request, *, withdraw: Callable[[], None]) -> None:
+    while not ticket.done():
+        await asyncio.wait([ticket], timeout=0.5)
+        if await request.is_disconnected() and not ticket.done():
+            withdraw()
+            raise HTTPException(CLIENT_HUNG_UP)
+    call: Call = request.state.call
+    call.end, call.released = ticket.result().at, ticket.result().reason
+    if call.released == "cancelled":
+        raise HTTPException(503, "The lab stopped this run.")

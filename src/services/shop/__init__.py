@@ -1,0 +1,1 @@
+"""The shop's real databases: how they are made, and how the gate holds their queries."""
