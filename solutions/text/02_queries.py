@@ -200,7 +200,9 @@ lab.warehouse.configure(size="M", queue_timeout=30 * 60)
 run = runs["a pool per class"] = lab.run("nightly_split", "morning_split")
 
 print(run.queries.groupby("task_id").ended.max().rename("last ended at minute").to_frame())
-run.timeline(title="With a pool for each class, the reports are done in 2 minutes and the loads lose nothing")
+run.timeline(
+    title="With a pool for each class, the reports are done in 2 minutes and the loads lose nothing"
+)
 
 # %% [markdown]
 # Four seats stay free for short work all night. Here is how long the unluckiest statement of each class
@@ -459,7 +461,9 @@ rebuild()
 run = lab.run("rebuild", "payroll")
 
 print("the payroll started at minute", run.queries.query("dag_id == 'payroll'").started.item())
-run.timeline(limit=4, title="With absolute weights, the payroll gets the first slot that comes free")
+run.timeline(
+    limit=4, title="With absolute weights, the payroll gets the first slot that comes free"
+)
 
 # %% [markdown]
 # Minute 10 is the best that priority can do. If a task must not wait even for one running load, it needs
@@ -617,7 +621,9 @@ big = run.queries.query("task_id == 'big'").iloc[0]
 overtakers = run.queries.query("task_id == 'small' and @big.ready < started < @big.started")
 print(f"big was ready at minute {big.ready} and started at {big.started}")
 print("small loads that were started while it waited:", len(overtakers))
-run.timeline(limit=4, title="A task of 3 slots waits until the small ones run out, whatever its priority")
+run.timeline(
+    limit=4, title="A task of 3 slots waits until the small ones run out, whatever its priority"
+)
 
 # %% [markdown]
 # It ran last, and with a steady supply of small loads it would never have run. **Priority orders the
@@ -655,7 +661,9 @@ minutes = {}
 for when, large_tables in {"then": {}, "a year later": {"clicks": 3}}.items():
     lab.warehouse.configure(size="M", large_tables=large_tables)
     run = lab.run("web_loads")
-    print(f"{when}: {run.tries.pool_slots.sum()} slots claimed, {run.queries.nodes.sum()} nodes needed")
+    print(
+        f"{when}: {run.tries.pool_slots.sum()} slots claimed, {run.queries.nodes.sum()} nodes needed"
+    )
     minutes[when] = run.queries.set_index("statement").running
 
 pd.DataFrame(minutes)
@@ -781,11 +789,11 @@ for number in range(4):
     lab.warehouse.submit(f"INSERT INTO extract_{number}")
 run.wait()
 
-print(run.queries.groupby("task_id")[["in_airflow", "in_queue", "running"]].max().round())
+print(run.queries.groupby("task_id")[["in_airflow", "in_queue", "running"]].max())
 run.timeline(title="Four statements from outside Airflow take the seats that the pools left free")
 
 # %% [markdown]
-# The loads took twice as long and the report queued for 20 minutes, while every pool was within its size. A pool
+# The loads took twice as long and the report queued for nearly 20 minutes, while every pool was within its size. A pool
 # is Airflow's promise about itself. When tasks slow down and `in_airflow` is 0, stop looking at Airflow and
 # read the resource's history. The cure is on that side too: a warehouse of its own for the BI tool. Failing
 # that, size the pools for what the other clients leave.

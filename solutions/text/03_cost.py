@@ -149,7 +149,11 @@ curve.loc[[4, 8, 9, 16, 17, 24, 32, 40], ["cost", "peak_hourly_cost", "minutes"]
 # The curves make the pattern plain. The rings are your live runs.
 
 # %%
-names = {"cost": "bill ($)", "peak_hourly_cost": "peak ($ an hour)", "minutes": "finished after (min)"}
+names = {
+    "cost": "bill ($)",
+    "peak_hourly_cost": "peak ($ an hour)",
+    "minutes": "finished after (min)",
+}
 lab.plot(
     curve[list(names)].rename(columns=names),
     measured=live.rename(columns=names),
@@ -323,16 +327,7 @@ pd.DataFrame(seen)
 #
 # ## 4. A pool does not follow the warehouse
 #
-# The four clusters are allowed again, and the pool is still 8. In the middle of the reload, someone outside Airflow sends one statement.
-# All 8 seats are taken, so the warehouse starts a second cluster for it.
-#
-# **Predict.** That cluster has 7 free seats, already paid for, and 24 loads are waiting. How many of them start?
-#
-# <details><summary>Answer</summary>
-#
-# None. A pool is a number in Airflow's database, and nothing connects it to the warehouse.
-#
-# </details>
+# Here is the same reload again, so that this section runs on its own.
 
 # %%
 # %%dag reload
@@ -350,6 +345,18 @@ def reload():
 
 
 reload()
+
+# %% [markdown]
+# The four clusters are allowed again, and the pool is still 8. In the middle of the reload, someone outside Airflow sends one statement.
+# All 8 seats are taken, so the warehouse starts a second cluster for it.
+#
+# **Predict.** That cluster has 7 free seats, already paid for, and 24 loads are waiting. How many of them start?
+#
+# <details><summary>Answer</summary>
+#
+# None. A pool is a number in Airflow's database, and nothing connects it to the warehouse.
+#
+# </details>
 
 # %%
 lab.warehouse.configure(size="L", max_clusters=4)

@@ -140,7 +140,11 @@ send_receipts()
 run = lab.trigger("ship_bounced", "send_receipts")
 
 pools = lab.sql("SHOW POOLS", database="pgbouncer")
-print(pools.query("user == 'orders_etl' and database == 'orders'")[["sv_active", "cl_waiting"]].to_dict("records"))
+print(
+    pools.query("user == 'orders_etl' and database == 'orders'")[
+        ["sv_active", "cl_waiting"]
+    ].to_dict("records")
+)
 lab.why(run)
 
 # %% [markdown]
@@ -150,7 +154,9 @@ lab.why(run)
 run.wait()
 
 print(run.state)
-run.timeline(limit=20, title="PgBouncer turns the failures into 12 waiting clients, each holding a worker")
+run.timeline(
+    limit=20, title="PgBouncer turns the failures into 12 waiting clients, each holding a worker"
+)
 
 # %% [markdown]
 # The database is safe, and the queue has moved to where it costs the most. In the upper panel nothing tells a
@@ -393,7 +399,10 @@ def after_the_run(dag_id):
 
     print("errors:", run.errors.error.str.replace(r", PID: \d+", "", regex=True).tolist())
     print("connections in use, says PgBouncer:", pools.sv_active.sum())
-    print("queries running, says Postgres:    ", lab.sql(f"SELECT count(*) FROM ({active}) a")["count"][0])
+    print(
+        "queries running, says Postgres:    ",
+        lab.sql(f"SELECT count(*) FROM ({active}) a")["count"][0],
+    )
 
 
 after_the_run("task_timeout")
@@ -622,7 +631,9 @@ for slots in [2, 1]:
         lab.pools.set(f"postgres_analytics_{region}", slots)
     run = lab.run("rebuild_sales", "rebuild_sales")
 
-    rows = lab.sql("SELECT region, count(*) FROM daily_sales GROUP BY 1 ORDER BY 1", database="analytics")
+    rows = lab.sql(
+        "SELECT region, count(*) FROM daily_sales GROUP BY 1 ORDER BY 1", database="analytics"
+    )
     at_once = run.connections.groupby("wave").size().max()
     print(f"pools of {slots}: {run.state}, {at_once} writers at once, rows {dict(rows.values)}")
 
@@ -807,8 +818,12 @@ neighbours()
 # %%
 for conn_id in ["orders_direct", "orders"]:
     run = lab.run("neighbours", conf={"conn_id": conn_id})
-    timeout = lab.sql("SELECT value FROM xcom WHERE run_id = %s AND task_id = 'second'", [run.tries.run_id[0]])
-    print(f"{conn_id}: the second task has {timeout.value.item()}, and the errors are {run.errors.error.tolist()}")
+    timeout = lab.sql(
+        "SELECT value FROM xcom WHERE run_id = %s AND task_id = 'second'", [run.tries.run_id[0]]
+    )
+    print(
+        f"{conn_id}: the second task has {timeout.value.item()}, and the errors are {run.errors.error.tolist()}"
+    )
 
 # %% [markdown]
 # The second task inherited a setting from a task that had ended, and that could have been in any DAG. The error is the same thing in disguise:

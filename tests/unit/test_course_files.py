@@ -25,11 +25,12 @@ def test_a_handout_has_every_starter_but_no_output_and_no_answer(entry):
     handout = notebooks.read(entry.handout)
     sources = [cell.source for cell in handout.cells]
     assert not any(cell.outputs or cell.execution_count for cell in notebooks.code_cells(handout))
+    assert not any({notebooks.PROOF, notebooks.ANSWER} & set(c.metadata) for c in handout.cells)
     for name, exercise in exercises(entry).items():
         starter = notebooks.dag_sources(notebooks.marked(entry, notebooks.STARTER, name))
         answer = notebooks.dag_sources(notebooks.marked(entry, notebooks.ANSWER, name))
         assert any(starter[exercise.dag_id] in source for source in sources)
-        assert not any(answer[exercise.dag_id] in source for source in sources)
+        assert not any(dag in source for dag in answer.values() for source in sources)
         assert f'lab.check("{name}")' in sources
 
 
@@ -67,7 +68,14 @@ def test_links_between_files_lead_somewhere():
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "reference.md").read_text()
     names = [f"labkit.{name}" for name in labkit.__all__]
-    for prefix, kind in (("lab", labkit.Lab), ("lab.pools", labkit.Pools), ("run", labkit.Run)):
+    kinds = {
+        "lab": labkit.Lab,
+        "lab.pools": labkit.Pools,
+        "lab.warehouse": labkit.Warehouse,
+        "lab.billing": labkit.BillingApi,
+        "run": labkit.Run,
+    }
+    for prefix, kind in kinds.items():
         names += [f"{prefix}.{name}" for name in dir(kind) if not name.startswith("_")]
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
 

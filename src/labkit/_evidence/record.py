@@ -40,7 +40,7 @@ class Call:
     end: float | None
     #: Why the gate let it go: settled, impatient or cancelled.
     released: str | None
-    #: For a call that a rate limit refused, the seconds until its window closed.
+    #: For a 429 with a Retry-After header, the seconds until the window closed.
     retry_after: float | None = None
     api_key: str | None = None
     #: The customers whose records the answer held.

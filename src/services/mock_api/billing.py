@@ -63,8 +63,9 @@ class Billing:
             raise HTTPException(401, "X-Api-Key is missing or unknown.")
         limiter = self._limiters[call.api_key]
         if refusal := limiter.enter(call.start):
-            call.retry_after = refusal.retry_after
-            raise HTTPException(429, refusal.detail, self._retry_after_header(call))
+            headers = self._retry_after_header(call.start, refusal.retry_after)
+            call.retry_after = refusal.retry_after if headers else None
+            raise HTTPException(429, refusal.detail, headers)
         try:
             yield call
         finally:
@@ -88,15 +89,13 @@ class Billing:
             self._receipts[api_key, key] = (charge, len(self.ledger))
         return len(self.ledger)
 
-    def _retry_after_header(self, call: Call) -> dict[str, str]:
-        if call.retry_after is None or (form := next(self._forms)) == "absent":
+    def _retry_after_header(self, now: float, seconds: float | None) -> dict[str, str]:
+        if seconds is None or (form := next(self._forms)) == "absent":
             return {}
         # Both forms have whole seconds. Rounding up means that obeying them is enough.
         if form == "date":
-            return {
-                "Retry-After": formatdate(math.ceil(call.start + call.retry_after), usegmt=True)
-            }
-        return {"Retry-After": str(math.ceil(call.retry_after))}
+            return {"Retry-After": formatdate(math.ceil(now + seconds), usegmt=True)}
+        return {"Retry-After": str(math.ceil(seconds))}
 
 
 billing = Billing()

@@ -26,7 +26,7 @@ class Call:
     workers: int = 0
     status: int | None = None
     released: Reason | None = None
-    #: For a call that a rate limit refused, the seconds until its window closes.
+    #: For a 429 with a Retry-After header, the seconds until the window closes.
     retry_after: float | None = None
     api_key: str | None = None
     #: The customers whose records the answer held.
