@@ -7,6 +7,9 @@ import sys
 import textwrap
 from pathlib import Path
 
+import labkit
+from labkit._course import manifest, notebooks
+from labkit._course.lab import exercises
 from labkit._polling import ticks
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -68,6 +71,22 @@ def define_lookups(lab, count, task_options="", dag_options="", dag_id="lookups"
         look_up.expand(n=list(range({count})))
     """
     define(lab, dag_id, body, dag_options)
+
+
+def attempt(exercise, edits, pools, role=notebooks.ANSWER, **options):
+    """Check the stored answer's DAG, or the starter's, after `edits`."""
+    [entry] = [entry for entry in manifest.entries(ROOT) if exercise in exercises(entry)]
+    # An answer that only resizes a pool keeps the starter's DAG.
+    cells = [c for r in (notebooks.STARTER, role) for c in notebooks.marked(entry, r, exercise)]
+    [(dag_id, source)] = notebooks.dag_sources(cells).items()
+    for old, new in edits.items():
+        assert old in source
+        source = source.replace(old, new)
+    lab = labkit.start(entry.name)
+    for name, slots in pools.items():
+        lab.pools.set(name, slots)
+    lab.dag(dag_id, source)
+    return lab.check(exercise, **options)
 
 
 def eventually(condition, seconds=60):

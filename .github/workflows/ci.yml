@@ -31,7 +31,7 @@ jobs:
   test:
     name: Tests ${{ matrix.options }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -54,7 +54,7 @@ jobs:
       - run: ./labctl verify --runtime compose ${{ matrix.lab }}
 
   local:
-    name: Lab 01 and the lifecycle on local
+    name: Labs 01 and 04 and the lifecycle on local
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     container:
@@ -64,5 +64,5 @@ jobs:
       - run: apt-get update && apt-get install --yes ca-certificates git python3 python3-venv
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: ./labctl verify --runtime local 01
+      - run: ./labctl verify --runtime local 01 04
       - run: .venv/bin/python -m pytest tests/lifecycle --runtime local

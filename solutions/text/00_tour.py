@@ -25,7 +25,7 @@ lab = labkit.start("tour")
 #
 # ![The notebook saves DAG files, which the DAG processor parses. The DAG processor, scheduler,
 # triggerer and API server reach Postgres through PgBouncer. The scheduler's workers run tasks,
-# which report to the API server and call the inventory API.](../docs/images/stack.svg)
+# which report to the API server and call the shop's resources.](../docs/images/stack.svg)
 #
 # | Service | Its job | When it is down |
 # |---|---|---|
@@ -35,10 +35,12 @@ lab = labkit.start("tour")
 # | **Triggerer** | Waits on behalf of *deferred* tasks, so that they need no worker meanwhile. | Deferred tasks never wake. |
 # | **Postgres** | The *metadata database*: every DAG, run and task state. | Everything stops. |
 # | **PgBouncer** | Lets Airflow's many connections share a few real ones. | Everything stops. |
-# | **Inventory API** | Not part of Airflow. It is the shop's own service, which the DAGs call. | Tasks fail. |
+# | **The shop's resources** | Not part of Airflow. The DAGs call an inventory API and, in later labs, a warehouse, three databases and a billing API. | Tasks fail. |
 #
-# All of these are the real programs except the inventory API, a mock that is named `mock-api` in
-# `./labctl status`. Airflow's long-running components each keep a row in the table `job`, so you can
+# All of these are the real programs except the APIs and the warehouse, which are named `mock-api` in
+# `./labctl status`. The `replica` there is a second Postgres, for lab 04.
+#
+# Airflow's long-running components each keep a row in the table `job`, so you can
 # ask the database who is there. `lab.sql` runs a read-only query on it.
 
 # %%

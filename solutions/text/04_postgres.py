@@ -394,15 +394,12 @@ task_timeout()
 # %%
 def after_the_run(dag_id):
     run = lab.run(dag_id)
-    active = "SELECT FROM pg_stat_activity WHERE usename = 'orders_etl' AND state = 'active'"
+    active = "SELECT pid FROM pg_stat_activity WHERE usename = 'orders_etl' AND state = 'active'"
     pools = lab.sql("SHOW POOLS", database="pgbouncer").query("user == 'orders_etl'")
 
     print("errors:", run.errors.error.str.replace(r", PID: \d+", "", regex=True).tolist())
     print("connections in use, says PgBouncer:", pools.sv_active.sum())
-    print(
-        "queries running, says Postgres:    ",
-        lab.sql(f"SELECT count(*) FROM ({active}) a")["count"][0],
-    )
+    print("queries running, says Postgres:    ", len(lab.sql(active, database="orders")))
 
 
 after_the_run("task_timeout")

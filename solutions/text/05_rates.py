@@ -125,9 +125,7 @@ def measure(name, dag_id, title):
     run.timeline(title=title)
 
 
-measure(
-    "plain retries", "plain_retries", "Plain retries knock again and again until the window opens"
-)
+measure("plain retries", "plain_retries", "Plain retries keep knocking until the window opens")
 
 # %% [markdown]
 # It gets there. But each red bar is a process started, a log written and a request refused, and it took a generous `retries`
@@ -207,9 +205,7 @@ sleep_and_raise()
 # </details>
 
 # %%
-measure(
-    "sleep, then raise", "sleep_and_raise", "Sleeping tasks fill the pool until the window opens"
-)
+measure("sleep, then raise", "sleep_and_raise", "Sleeping tasks fill the pool for a whole window")
 print("429s:", (runs["sleep, then raise"].calls.status == 429).sum())
 
 # %% [markdown]
@@ -321,12 +317,12 @@ batched()
 measure("batching", "batched", "Three requests fetch all 12 customers")
 
 # %% [markdown]
-# **Predict.** Of the six, which held the most slot-seconds? And is pacing, which was never refused, faster than the four that were?
+# **Predict.** Of the six, which held the most slot-seconds? And was pacing, which was never refused, faster than the retry policy?
 #
 # <details><summary>Answer</summary>
 #
 # Sleeping held the most: five slots for most of a window. And no: pacing spreads 12 requests over two whole windows, whereas
-# the others spend the second window's allowance in its first moments. Over many windows that difference fades, since nothing beats 6 in 10 seconds.
+# the policy spends the second window's allowance in its first moments. Over many windows that difference fades, since nothing beats 6 in 10 seconds.
 #
 # </details>
 
@@ -345,8 +341,11 @@ refusals = prices["429s received"]
 
 print("most 429s:", refusals.idxmax())
 print("no 429s:  ", list(refusals.index[refusals == 0]))
+print("most held:", prices["slot-seconds held"].idxmax())
 print("fastest:  ", prices["finished after (s)"].idxmin())
-lab.plot(prices, title="Every way of waiting has a price; needing fewer requests has none")
+lab.plot(
+    prices, title="Each way of waiting pays in refusals, slots or time; batching needs no waiting"
+)
 
 # %% [markdown]
 # Note that the policy's slot-seconds are not zero, and those of plain retries are large: a try holds its slot while its process starts, however short its
@@ -639,7 +638,7 @@ for slots in [8, 5]:
 # ## 6. Jitter that moves in step
 #
 # Clients that fail together and wait equally long come back together. **Jitter,** a random addition to each delay, is meant to scatter them, and Airflow's backoff has it built in.
-# Here are four mapped instances of one task, and four separate tasks. All fail, with a `retry_delay` of 600 seconds.
+# Here are five mapped instances of one task, and five separate tasks. Each fails once, with a `retry_delay` of 7 seconds.
 
 # %%
 # %%dag jitter
@@ -648,47 +647,42 @@ from datetime import timedelta
 from airflow.sdk import dag, task
 
 
-@task(retries=1, retry_delay=timedelta(seconds=600), retry_exponential_backoff=2)
-def refused(number):
-    raise ConnectionError("429")
+@task(retries=1, retry_delay=timedelta(seconds=7), retry_exponential_backoff=2)
+def refused(number, ti=None):
+    if ti.try_number == 1:
+        raise ConnectionError("429")
 
 
 @dag
 def jitter():
-    refused.override(task_id="mapped").expand(number=[0, 1, 2, 3])
-    for number in range(4):
+    refused.override(task_id="mapped").expand(number=list(range(5)))
+    for number in range(5):
         refused.override(task_id=f"separate_{number}")(number)
 
 
 jitter()
 
 # %% [markdown]
-# **Predict.** How many different delays are there among the eight?
+# **Predict.** Which come back scattered: the mapped instances, the separate tasks, or both?
 #
 # <details><summary>Answer</summary>
 #
-# Five. The four mapped instances all get the same one.
+# Only the separate tasks. The mapped instances all get the same delay.
 #
 # </details>
-#
-# The time of a task's next try is among its unmet dependencies, in the UI and the REST API.
 
 # %%
-run = lab.trigger("jitter")
-delays = {}
-for each in run.tries.itertuples():
-    path = f"/dags/jitter/dagRuns/{each.run_id}/taskInstances/{each.task_id}/{each.map_index}"
-    ended = lab.rest("GET", path).json()["end_date"]
-    unmet = lab.rest("GET", f"{path}/dependencies").json()["dependencies"]
-    [reason] = [each["reason"] for each in unmet if each["name"] == "Not In Retry Period"]
-    next_try = reason.split()[-1].rstrip(".")
-    delays[each.task_id, each.map_index] = (pd.Timestamp(next_try) - pd.Timestamp(ended)).seconds
-run.stop()
+run = lab.run("jitter")
 
-pd.Series(delays).rename_axis(["task_id", "map_index"]).to_frame("delay (s)")
+tries = run.tries.set_index(["try_number", "task_id", "map_index"])
+delays = tries.scheduled[2] - tries.end[1]
+for kind in ["mapped", "separate"]:
+    own = delays.filter(like=kind)
+    print(f"{kind}: the delays differ by more than 2.5 s: {own.max() - own.min() > 2.5}")
+run.timeline(title="Jitter scatters separate tasks, and leaves mapped instances in step")
 
 # %% [markdown]
-# You got these very numbers too, because the jitter is not random. `airflow.models.taskinstance:TaskInstance.next_retry_datetime` takes it from a hash of the DAG's id,
+# The jitter is not random. `airflow.models.taskinstance:TaskInstance.next_retry_datetime` takes it from a hash of the DAG's id,
 # the task's id, the logical date and the try's number. **The map index is not in it,** so a thousand mapped instances that fail together return together. A pool then lets them through a
 # few at a time. To really scatter them, add `random.uniform` to the delay in a retry policy.
 #

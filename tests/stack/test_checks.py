@@ -1,34 +1,18 @@
-"""Wrong, lazy and unusual answers. `labctl verify` covers each starter and each stored answer."""
+"""Wrong, lazy and unusual answers in labs 00 and 01. `labctl verify` covers the stored ones."""
 
 import pytest
 
 import labkit
-from labkit._course import judging, manifest, notebooks
-from support import ROOT
+import support
+from labkit._course import judging, notebooks
 
 POOL = "api_inventory_shared"
 COMPUTE = {"compute_workers_light": 16}
-LAB_OF = {
-    "all_at_once": "tour",
-    "protect_the_api": "pools",
-    "stuck_stocktake": "pools",
-    "name_every_pool": "pools",
-}
 SKIP_ONE = {'return params["skus"]': 'return params["skus"][1:]'}
 
 
 def attempt(exercise, edits, pools, role=notebooks.ANSWER, **options):
-    """Check the stored answer, or the starter, after `edits`."""
-    lab = labkit.start(LAB_OF[exercise])
-    cells = notebooks.marked(manifest.find(ROOT, LAB_OF[exercise]), role, exercise)
-    [(dag_id, source)] = notebooks.dag_sources(cells).items()
-    for old, new in edits.items():
-        assert old in source
-        source = source.replace(old, new)
-    for name, slots in ({POOL: 8} | pools).items():
-        lab.pools.set(name, slots)
-    lab.dag(dag_id, source)
-    return lab.check(exercise, **options)
+    return support.attempt(exercise, edits, {POOL: 8} | pools, role, **options)
 
 
 # name: (exercise, edits to the stored answer, pools, what the verdict must say)

@@ -119,5 +119,6 @@ def require_exact(record: Record) -> None:
     if not record.exact:
         raise Inconclusive(
             "The gate had to let work go before the scheduler had settled, so the true peak is "
-            "unknown. Either this machine is overloaded, or a task ran long without using a resource."
+            "unknown. Either this machine is overloaded, or a task ran for long without using "
+            "a resource."
         )

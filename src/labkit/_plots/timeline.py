@@ -48,7 +48,7 @@ def _on_the_models_clock(record: Record, limit: Limit, title: str | None) -> Non
 
 @contextlib.contextmanager
 def _two_panels(title: str, rows: int) -> Iterator[tuple[Axes, Axes]]:
-    height = min(max(0.13 * rows, 1.3), 4.2)
+    height = min(1.3 + 0.11 * max(rows - 6, 0), 4.2)
     with style.picture(title, height=height + 2.9) as figure:
         above, below = figure.subplots(nrows=2, sharex=True, height_ratios=[height, 1.9])
         yield above, below

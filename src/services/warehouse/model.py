@@ -113,7 +113,8 @@ class Warehouse:
         while rest.step():
             pass
         spans = [(each.number, each.started, each.stopped or rest.now) for each in rest._clusters]
-        seconds = sum(max(stop - start, rules.MINIMUM_BILLED_SECONDS) for _, start, stop in spans)
+        minimum = Fraction(rules.MINIMUM_BILLED_SECONDS)
+        seconds = sum(max(stop - start, minimum) for _, start, stop in spans)
         peak = max((sum(a <= at < b for _, a, b in spans) for _, at, _ in spans), default=0)
         hourly, price = rules.NODES[self.settings.size], self.settings.credit_price
         credits = float(seconds * hourly / 3600)

@@ -63,11 +63,12 @@ def _require_no_queue(record: Record) -> None:
 def pool_per_database(session: Session, random: Random) -> str:
     judging.start_afresh(session)
     rival = _rival(session, "marketing_reads", SIZES)
-    conf = {"customers": shop_data.customers(random, 5), "days": shop_data.trading_days(random, 7)}
+    customers, days = shop_data.customers(random, 5), shop_data.trading_days(random, 7)
+    conf = {"customers": customers, "days": days}
     record = judging.run_to_success(session, ["nightly_sync", rival], conf)
     unsubscribed = _column(session, "users", "SELECT id FROM customers WHERE NOT newsletter")
-    judging.require_each_once(unsubscribed, conf["customers"], "changes to customers")
-    _require_totals(session, [str(day) for day in conf["days"]])
+    judging.require_each_once(unsubscribed, customers, "changes to customers")
+    _require_totals(session, days)
     _require_no_queue(record)
     judging.require_exact(record)
     if slack := connections.first_slack(record.connections, SIZES):
