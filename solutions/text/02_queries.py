@@ -5,8 +5,8 @@
 # seconds. They share a warehouse with the nightly loads, and after lab 01 they share a pool with
 # them too. A colleague proposes the obvious cure: make the pool larger.
 #
-# Copperpot's warehouse has **8 seats**: it runs 8 statements at once and queues the rest. It also has
-# **4 nodes**, which is what heavy statements really use.
+# Copperpot's warehouse has **8 seats**: it runs 8 statements at once and queues the rest, for 30 minutes
+# at the most. It also has **4 nodes**, which is what heavy statements really use.
 #
 # | Class | For example | Takes | Needs |
 # |---|---|---|---|
@@ -235,7 +235,8 @@ lab.plot(
 # %%
 lab.pools.set("warehouse_shop_etl", 8)
 run = lab.trigger("nightly_split", "morning_split")
-states = run.queries.groupby(["task_id", "state"]).size()
+history = run.queries.rename(columns={"state": "state in the warehouse"})
+states = history.groupby(["task_id", "state in the warehouse"]).size()
 open_slots = lab.pools.table().open_slots["warehouse_shop_read"]
 run.stop()
 lab.pools.set("warehouse_shop_etl", 4)
@@ -431,8 +432,8 @@ lab.sql("""
 # %% [markdown]
 # The rebuild's loads weigh 4, although nobody said so. The default `weight_rule` is `"downstream"`:
 # `airflow.task.priority_strategy:_DownstreamPriorityWeightStrategy` adds to a task's own weight that of **every task
-# after it**. So a DAG gains priority by being long, and the first tasks of a DAG of 200 outrank nearly any
-# number that you would think of typing. This is also why the loads won in section 1: `done` made them 2, against 1.
+# after it**, so that an urgent result hurries all that it depends on. But a DAG also gains priority just by being long,
+# and the first tasks of a DAG of 200 outrank nearly any number that you would think of typing. This is also why the loads won in section 1: `done` made them 2, against 1.
 #
 # The UI shows the weight that counts in each task instance's **Details**, as does `priority_weight` in the
 # REST API. To make it the number that you wrote, use `"absolute"`.
@@ -472,11 +473,11 @@ run.timeline(
 # ## Exercise 2: the late month-end
 #
 # The month-end report has a priority of 100 and is still late whenever finance is rebuilding its history.
-# **Find out why, and mend it.**
+# **Find out why, and mend it.** When it is mended:
 #
 # - The ledgers are loaded with the first slots that come free, and the report follows them.
 # - Archiving is not urgent. It must not take a slot that one of finance's loads is waiting for.
-# - The ETL pool stays at 4, with every load in it.
+# - The ETL pool stays at 4, with every load in it, and all is done within 30 minutes.
 #
 # `lab.check("late_month_end", force=True)` runs the DAG as it is, beside finance's. After that, the query from
 # section 3 works on `month_end` and `finance_rebuild` too.
@@ -579,8 +580,8 @@ lab.check("late_month_end")
 # ## 4. Top priority, and last to run
 #
 # One load is so large that it claims 3 of the ETL pool's 4 slots. It is urgent, so it has a priority of
-# 100. It becomes ready half a minute into a stream of ordinary loads. Two quick counts at the front of
-# the stream keep those from all ending together, as real loads never do.
+# 100. It becomes ready half a minute into a stream of ordinary loads. Real loads do not all end at the same moment,
+# so two quick counts go first, to stagger these.
 
 # %%
 # %%dag big_and_small
@@ -633,7 +634,7 @@ run.timeline(
 # The cures all take the big task out of that race. Give it a pool of its own and shrink the other by as
 # much, at the price of idle nodes. Or cut it into loads of one slot. Or put it *before* the small ones in the DAG.
 #
-# ## 5. A weight that has gone stale
+# ## 5. A claim that has gone stale
 #
 # `pool_slots` is a claim that somebody once typed. Here are four loads of one slot each, which was true when
 # they were written. Run them then, and again a year later, when `clicks` has grown to need 3 nodes.
@@ -674,18 +675,18 @@ pd.DataFrame(minutes)
 # that has, so task durations will not find the culprit. Only the resource's own history does. Tag each
 # statement with its DAG and task, and hold the two against each other now and then.
 #
-# ## Exercise 3: weigh them again
+# ## Exercise 3: claim what they need
 #
-# The weights in `web_night` are two years old. Since then one table has grown, and another has been pruned.
+# The `pool_slots` in `web_night` are two years old. Since then one table has grown, and another has been pruned.
 # **Make sure that no load is slowed, and that none waits while the warehouse has the nodes for it.** One slot of
-# the ETL pool is one node, and finance's loads use the pool too.
+# the ETL pool is one node, and finance's loads use the pool too. Leave the priorities alone.
 #
-# Nobody will tell you what the tables need. Get a history with `lab.check("weigh_again", force=True).run.queries`.
+# Nobody will tell you what the tables need. Get a history with `lab.check("honest_slots", force=True).run.queries`.
 
-# %% starter="weigh_again"
+# %% starter="honest_slots"
 lab.pools.set("warehouse_shop_etl", 4)
 
-# %% starter="weigh_again"
+# %% starter="honest_slots"
 # %%dag web_night
 from airflow.providers.http.hooks.http import HttpHook
 from airflow.sdk import dag, task
@@ -709,17 +710,17 @@ def web_night():
 
 web_night()
 
-# %% [markdown] proof="weigh_again"
+# %% [markdown] proof="honest_slots"
 # As inherited, it fails its check:
 
-# %% proof="weigh_again"
-lab.check("weigh_again", force=True)
+# %% proof="honest_slots"
+lab.check("honest_slots", force=True)
 
-# %% [markdown] answer="weigh_again"
+# %% [markdown] answer="honest_slots"
 # The history's `nodes` column says that `page_views` needs 3 and `sessions` only 2. The first error slowed every
 # load beside it. The second kept two nodes idle, which nobody would ever have been paged for.
 
-# %% answer="weigh_again"
+# %% answer="honest_slots"
 # %%dag web_night
 from airflow.providers.http.hooks.http import HttpHook
 from airflow.sdk import dag, task
@@ -744,12 +745,12 @@ def web_night():
 web_night()
 
 # %%
-lab.check("weigh_again")
+lab.check("honest_slots")
 
 # %%
 # Stuck? Remove the # from one of these lines and run the cell.
-# lab.hint("weigh_again")
-# lab.solution("weigh_again")
+# lab.hint("honest_slots")
+# lab.solution("honest_slots")
 
 # %% [markdown]
 # ## 6. A client that has never heard of your pool
@@ -794,9 +795,9 @@ run.timeline(title="Four statements from outside Airflow take the seats that the
 
 # %% [markdown]
 # The loads took twice as long and the report queued for nearly 20 minutes, while every pool was within its size. A pool
-# is Airflow's promise about itself. When tasks slow down and `in_airflow` is 0, stop looking at Airflow and
-# read the resource's history. The cure is on that side too: a warehouse of its own for the BI tool. Failing
-# that, size the pools for what the other clients leave.
+# is Airflow's promise about itself. When tasks slow down and `in_airflow` is 0, read the resource's history, and see
+# whose the extra work is. If it is Airflow's, a pool's size or a task's `pool_slots` is wrong. If it is not, the cure is
+# on that side: a warehouse of its own for the BI tool. Failing that, size the pools for what the other clients leave.
 #
 # ## 7. One task, two resources
 #
@@ -858,13 +859,15 @@ for dag_id in ["compare_stock", "compare_stock_split"]:
 # The resource that a task does not name is unprotected, however carefully its pool was sized. Splitting
 # mends that, and makes a retry of the export spare the warehouse. Where a task must hold both at once, as
 # when it streams from one into the other, name the pool of the scarcer resource. Then bound the task with
-# `max_active_tis_per_dag`, and take that many out of the other resource's pool for good.
+# `max_active_tis_per_dag`, and take that many tasks' slots out of the other resource's pool for good:
+# here, 2 for each.
 #
 # ## 8. Waiting beside an empty pool
 #
 # People report tasks that stay `scheduled` although their own pool is empty, while *another* pool has a long backlog of
-# higher priority. The explanation given is that the scheduler fetches only the top
-# `[scheduler] max_tis_per_query` tasks, 16 by default, and the backlog fills that window. Is it so in 3.3?
+# higher priority. On each **pass** of its loop, the scheduler looks at a window of the waiting tasks, best first:
+# `[scheduler] max_tis_per_query` of them, 16 by default, or fewer if the executor has less room than that. The
+# explanation given is that the backlog fills the window. Is it so in 3.3?
 
 # %%
 # %%dag backlog
@@ -957,8 +960,8 @@ for loads in [15, 16]:
 # Here that cost the report one pass, since the pool was full on the next. **So 3.3 still has the mechanism,
 # and it needs more than a long backlog:** a slot has to come free before nearly *every* pass. We expect
 # that of many short tasks under a scheduler whose passes take seconds, and have not reproduced it on this quick one.
-# If you see it, raise the bystander's priority above the backlog's, or lower the backlog DAG's
-# `max_active_tasks` below 16, which bounds how much of the window each of its runs can fill.
+# If you see it, the sure cure is to raise the bystander's priority above the backlog's. Lowering the backlog DAG's
+# `max_active_tasks` helps too, since that bounds how much of the window each of its runs can fill.
 #
 # # Take to production
 #
@@ -972,10 +975,10 @@ for loads in [15, 16]:
 #
 # ```json
 # {
-#   "warehouse_shop_etl": {"slots": 4, "description": "One slot is one node. Keep well under 8.", "include_deferred": true},
+#   "warehouse_shop_etl": {"slots": 4, "description": "One slot is one of the 4 nodes", "include_deferred": true},
 #   "warehouse_shop_read": {"slots": 16, "description": "Statements of under a minute", "include_deferred": true},
 #   "warehouse_shop_ddl": {"slots": 1, "description": "One schema change at a time", "include_deferred": true},
-#   "warehouse_shop_admin": {"slots": 2, "description": "For whoever is on call", "include_deferred": true}
+#   "warehouse_shop_admin": {"slots": 2, "description": "So that whoever is on call never waits in Airflow", "include_deferred": true}
 # }
 # ```
 #
@@ -985,6 +988,9 @@ for loads in [15, 16]:
 # [core]
 # default_task_weight_rule = absolute
 # ```
+#
+# Once that is set, do not count on `weight_rule="downstream"` for the odd task. Airflow 3.3.2 takes that value for
+# the default and leaves it out of the stored DAG, so the task gets `absolute` after all.
 #
 # ```python
 # from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
@@ -1003,4 +1009,4 @@ for loads in [15, 16]:
 # **How this lab differs from your installation.** You would reach a warehouse with its provider's hook, not
 # `HttpHook`. A real one admits statements by the memory and compute that they need, so its concurrency
 # level is a guide and not a count of seats, and no column will tell you a statement's nodes. Find your own "4" as
-# section 1 hinted: raise the ETL pool until the night's loads stop ending any sooner.
+# section 2 showed: raise the ETL pool until the night's loads stop ending any sooner.

@@ -14,6 +14,7 @@
 # | Its price, busy or idle | 8 credits an hour × $3 = $24 an hour, or 40 cents a minute |
 # | One query of the backfill | a seat and a node, for 10 minutes |
 # | An idle cluster stops | after 2 minutes, or 10 if it is the last one |
+# | The least that a start is billed | 60 seconds |
 #
 # **The warehouse is a model,** in the style of Snowflake, and
 # [each of its rules](../docs/resources.md#the-warehouse) is marked as the vendor's or ours. Every minute and
@@ -129,11 +130,11 @@ pd.DataFrame({"no pool": bills[32], "pool of 4": bills[4]})
 #
 # `lab.warehouse.forecast` puts the same 100 queries through the same model for any size of pool, with no Airflow.
 #
-# **Predict.** A pool of 9 does the work sooner than a pool of 8. Is its bill a little lower, or a little higher?
+# **Predict.** A pool of 9 does the work sooner than a pool of 8. What happens to its bill?
 #
 # <details><summary>Answer</summary>
 #
-# Much higher. The ninth query has a whole second cluster to itself.
+# It goes up by far more than the time goes down. The ninth query has a whole second cluster to itself.
 #
 # </details>
 
@@ -166,17 +167,18 @@ lab.plot(
 #
 # - **The bill** is a saw. At every multiple of 8 it is within a few dollars of $56. One slot more rents a cluster for
 #   one query.
-# - **The peak** is a staircase. This is what finance's alert watches, and the only one of the three that a smaller pool always helps.
-# - **The finishing time** falls until 32, where the warehouse has no more seats to give.
+# - **The peak** is a staircase. This is what finance's alert watches, and the only one of the three that a smaller pool never makes worse.
+# - **The finishing time** falls with each wave saved. It reaches 40 minutes at 25, and the warehouse has too few seats to do better.
 #
 # So choose the number of clusters from the deadline and the cap, and then **fill them**. What finance wanted was a
-# pool of 8: $24 an hour, and a bill of $56.
+# pool of 8: $24 an hour, and a bill of $56. That holds because this warehouse runs only loads. Where reports share
+# it, leave them some seats, as lab 02 does.
 #
 # ## Exercise 1: a deadline and a cap
 #
 # Prices were wrong for 44 days, and the reload must be done **within 20 minutes**. Finance allows **$75 an hour at
-# the most**. The warehouse is as above. The check also runs 4 loads of finance's own, in
-# `warehouse_shop_etl`, and the deadline and the cap include them.
+# the most**. The warehouse is as above. The check hands your DAG 44 tables, each a load of 10 minutes. It also runs 4 loads of
+# finance's own, and the deadline and the cap include them. Keep every load in `warehouse_shop_etl`.
 #
 # Edit and run both of the next two cells.
 
@@ -381,7 +383,7 @@ reasons
 # The warehouse's owners allow two clusters, so `warehouse_shop_etl` was set to 2 × 8 = 16. Lately some loads of ten
 # minutes take twenty, and other DAGs are short of workers. The owners say that they "tuned something".
 #
-# **Let no statement queue in the warehouse, and finish within 20 minutes,** finance's loads included. The check sets the
+# **Let no statement queue in the warehouse, and finish within 20 minutes,** finance's loads included. Keep every load in that pool. The check sets the
 # warehouse up as its owners have it. Get the evidence with `lab.check("slow_night", force=True).run`, and look at
 # its `queries` or its `timeline()`.
 
@@ -516,7 +518,8 @@ for seconds in [600, 60, 1]:
 # `regions` is older than the ETL pool. To go easy on the warehouse, its author loaded one region after another,
 # though no region needs another's data. The summary at the end needs them all.
 #
-# **Bring the bill to $13 or less, on one cluster.** The check adds 8 loads of finance's, in the same pool.
+# **Bring the bill to $13 or less, on one cluster.** The check adds 8 loads of finance's, in the same pool. It sets the
+# warehouse up as in section 1, so only the DAG and the pool are yours to change.
 
 # %% starter="fill_the_cluster"
 lab.pools.set("warehouse_shop_etl", 8)

@@ -9,7 +9,7 @@
 #
 # | Connection id | Leads to | Limit |
 # |---|---|---|
-# | `orders_direct` | the database `orders` | Postgres allows Airflow's role 24 connections |
+# | `orders_direct` | the database `orders` | Postgres allows Airflow's role, `orders_etl`, 24 connections |
 # | `orders`, `users`, `analytics` | those databases, through PgBouncer | PgBouncer's `pool_size` for each |
 # | `orders_replica` | a streaming replica of `orders`, through PgBouncer | the same |
 #
@@ -129,7 +129,7 @@ send_receipts()
 #
 # <details><summary>Answer</summary>
 #
-# The receipts. Twelve tasks wait inside PgBouncer, and each holds one of Airflow's workers while it does.
+# The receipts. Twelve tasks wait inside PgBouncer, and each holds one of Airflow's 32 workers while it does.
 #
 # </details>
 #
@@ -211,13 +211,13 @@ pd.crosstab(run.connections.task_id, run.connections.wave)
 
 # %% [markdown]
 # Nobody waits in PgBouncer any more. But the writes took all 20 slots, and not one read ran until they were
-# done. With 2,000 writes, that is all night. As in lab 02, give each class its own pool.
+# done. With 2,000 writes, that is all night. So give reads and writes a pool each.
 #
-# **Predict.** There, the pools added up to 23 for 8 seats. May these two add up to more than 20?
+# **Predict.** Could both be 20, so that either can use every connection when the other is idle?
 #
 # <details><summary>Answer</summary>
 #
-# They may, but then the surplus waits in PgBouncer, on workers, and that queue does not tell a read from a write.
+# They could, but then the surplus waits in PgBouncer, on workers, and that queue does not tell a read from a write.
 # For reads that *never* wait behind writes, the sizes must add up to 20. Here, 6 and 14.
 #
 # </details>
@@ -436,7 +436,8 @@ after_the_run("server_timeout")
 
 # %% [markdown]
 # Nothing is left behind. The hook runs a list of statements in one transaction, and `SET LOCAL` lasts for just that
-# transaction, which matters behind PgBouncer: section 8 shows why. Keep `execution_timeout` too, somewhat longer, for the
+# transaction, which matters behind PgBouncer: section 8 shows why. (With `autocommit=True` each statement is a transaction, and the
+# limit is gone before the query starts.) Keep `execution_timeout` too, somewhat longer, for the
 # hangs that the server knows nothing of.
 #
 # ## Exercise 2: the runaway reconciliation
@@ -444,8 +445,8 @@ after_the_run("server_timeout")
 # `reconcile(day)` is quick on most days, and takes 2 seconds on the 15th. On the last day of a month its plan goes wrong, and it runs
 # for 40. Its author set an `execution_timeout`, and the database's owner is still complaining.
 #
-# **Have every day tried, and the runaway really stopped.** That one task should fail, and all the others succeed. Leave nothing behind
-# in the database or in its connections.
+# **Have every day tried, and the runaway really stopped.** That one task should fail because the server cancelled its query, and all the others
+# succeed. Leave nothing behind in the database or in its connections.
 
 # %% starter="stop_the_runaway"
 # %%dag reconcile_days
@@ -639,8 +640,8 @@ for slots in [2, 1]:
 # no region has two writers, from this DAG or any other that names its pool.
 #
 # A mapped task has one pool for all its instances, which is why this DAG loops. For hundreds of partitions, lock in the database
-# instead: begin the transaction with `SELECT pg_advisory_xact_lock(…)` on the partition's key. That also stops writers
-# outside Airflow, and a query that has outlived its task. Add a unique key in any case.
+# instead: begin the transaction with `SELECT pg_advisory_xact_lock(…)` on the partition's key. That holds for every writer
+# that takes the lock, in Airflow or not, even one that has outlived its task. Add a unique key in any case.
 #
 # ## 7. A task with two connections
 #
@@ -674,7 +675,7 @@ clean_customers()
 #
 # <details><summary>Answer</summary>
 #
-# It never gets there. Each task takes one connection, and will give it back only after it has had a second.
+# No, it deadlocks. Each task takes one connection, and will give it back only after it has had a second.
 #
 # </details>
 
@@ -829,7 +830,7 @@ for conn_id in ["orders_direct", "orders"]:
 # | Kept for a session | Use instead |
 # |---|---|
 # | `SET` | `SET LOCAL`, or `ALTER ROLE … SET` |
-# | Prepared statements | `"prepare_threshold": null` in the Airflow connection's extra, or PgBouncer 1.21 or later with `max_prepared_statements` |
+# | Prepared statements | `"prepare_threshold": null` in the Airflow connection's extra, or PgBouncer 1.22 with `max_prepared_statements`, psycopg 3.2 and libpq 17, or later ones |
 # | `pg_advisory_lock` | `pg_advisory_xact_lock` |
 # | Temporary tables | `ON COMMIT DROP`, within one transaction |
 # | `LISTEN`, cursors `WITH HOLD` | A direct connection |
@@ -864,7 +865,7 @@ busy()
 #
 # <details><summary>Answer</summary>
 #
-# None. That rule is from Airflow 2. In Airflow 3 a task talks to the API server, and only that talks to the database.
+# None. That rule is from Airflow 2. In Airflow 3 a task talks to the API server, which talks to the database for it.
 #
 # </details>
 
@@ -919,6 +920,8 @@ print("the scheduler and all its workers hold 5 or fewer:", busy["clients: sched
 # -- PostgreSQL 14 and later: end a query soon after its client has gone.
 # ALTER ROLE orders_etl SET client_connection_check_interval = '10s';
 # ```
+#
+# A role's settings reach only new server connections, so run `RECONNECT orders` in PgBouncer's console afterwards.
 #
 # ```ini
 # [databases]

@@ -32,6 +32,15 @@ lab = labkit.start("rates")
 lab.pools.set("api_billing_shared", 5)
 runs = {}  # kept for the comparison in section 3
 
+
+def measure(name, dag_id, title):
+    """Run a DAG against the limit of 6 in 10 seconds, keep the run, and plot it."""
+    lab.billing.configure(requests=6, window=10)
+    run = runs[name] = lab.run(dag_id)
+    print(f"{name}: {run.state}")
+    run.timeline(title=title)
+
+
 # %% [markdown]
 # ## 1. A pool has no clock
 #
@@ -92,7 +101,7 @@ run.timeline(limit=6, title="Never more than 5 tasks at once, and still half of 
 #
 # ### Plain retries
 #
-# The first thing that anyone tries.
+# The first thing that anyone tries. `measure`, from the first cell, runs it against 6 requests in 10 seconds.
 
 # %%
 # %%dag plain_retries
@@ -113,18 +122,7 @@ def plain_retries():
 
 plain_retries()
 
-# %% [markdown]
-# `measure` runs a DAG against the limit of 6 in 10 seconds, and keeps the run for later.
-
-
 # %%
-def measure(name, dag_id, title):
-    lab.billing.configure(requests=6, window=10)
-    run = runs[name] = lab.run(dag_id)
-    print(f"{name}: {run.state}")
-    run.timeline(title=title)
-
-
 measure("plain retries", "plain_retries", "Plain retries keep knocking until the window opens")
 
 # %% [markdown]
@@ -162,7 +160,7 @@ backing_off()
 measure("backoff", "backing_off", "Backoff knocks less often, with a longer gap each time")
 
 # %% [markdown]
-# Backoff is a guess, and its last gap can end long after the window has opened. Here there is no need to guess. A 429 comes with
+# Backoff is a guess, and its last gap can end long after the window has opened. Here there is no need to guess. This API's 429 comes with
 # a header, `Retry-After`, that says how many seconds are left.
 #
 # ### Sleep, then raise
@@ -216,7 +214,8 @@ print("429s:", (runs["sleep, then raise"].calls.status == 429).sum())
 # ### A retry policy
 #
 # Since Airflow 3.3, a task can have a `retry_policy`. Its `evaluate` is given the exception, in the task's own process, and may choose the delay of the next
-# try. The task then ends, and waits as a row in the database.
+# try. The task then ends, and waits as a row in the database. The hook's own exception carries no headers, so here too
+# `check_response` is off, and `raise_for_status` raises one that does.
 
 # %%
 # %%dag with_a_policy
@@ -325,6 +324,8 @@ measure("batching", "batched", "Three requests fetch all 12 customers")
 # the policy spends the second window's allowance in its first moments. Over many windows that difference fades, since nothing beats 6 in 10 seconds.
 #
 # </details>
+#
+# The comparison covers the runs that you have made.
 
 # %%
 prices = pd.DataFrame(
@@ -355,12 +356,12 @@ lab.plot(
 # 2. **Pace** what is left, in a pool of 1. Both work on Airflow 2 as well.
 # 3. **Add a policy,** or backoff, for the 429s that you cannot foresee, such as when someone else uses the key.
 #
-# The paced task has one weakness, which you are about to inherit: when it fails, its retry starts again from the first customer.
+# One task for many requests has a weakness, which you are about to inherit: its retry starts again from the first customer.
 #
 # ## Exercise 1: every customer, once
 #
 # The check hands `balances` 18 customers. The API allows **6 requests in 5 seconds**, and answers about every fourth with a 503 that
-# goes away if you ask again. The provider bills for each record, and is counting your 429s.
+# goes away if you ask again. A 503 uses the allowance too. The provider bills for each record, and is counting your 429s.
 #
 # - **Every customer is fetched exactly once,** and the run succeeds.
 # - **No more than four 429s.**
@@ -458,12 +459,12 @@ def charge():
 charge()
 
 # %% [markdown]
-# **Predict.** Two of the four requests get `502 Bad Gateway`, and their retries succeed. The run is green. The invoices come to $100. How much has
-# been taken?
+# **Predict.** Two of the four requests get `502 Bad Gateway`, and their retries succeed. The run is green. The invoices come to $100. What are the least and the
+# most that can have been taken?
 #
 # <details><summary>Answer</summary>
 #
-# Here, $150. A 502 says that the *answer* did not reach you. It does not say whether the request was carried out, and these were.
+# $100 and $150, and here it is $150. A 502 says that the *answer* did not reach you. It does not say whether the request was carried out, and these were.
 #
 # </details>
 #
@@ -614,7 +615,10 @@ from airflow.sdk import dag, task
 def reports():
     @task(pool="api_billing_shared")
     def fetch(month):
-        HttpHook("GET", "billing_api").run(f"/reports/{month}")
+        hook = HttpHook("GET", "billing_api")
+        response = hook.run(f"/reports/{month}", extra_options={"check_response": False})
+        if not response.ok:
+            raise RuntimeError(f"{response.status_code} {response.text}")
 
     fetch.expand(month=list(range(1, 9)))
 
@@ -625,9 +629,12 @@ reports()
 lab.billing.configure(requests=100, window=60, concurrent=5)
 for slots in [8, 5]:
     lab.pools.set("api_billing_shared", slots)
-    refused = lab.run("reports").calls.query("status == 429")
+    run = lab.run("reports")
+    refused = run.calls.query("status == 429")
     print(
-        f"pool of {slots}: {len(refused)} refused, {refused.retry_after.count()} with Retry-After"
+        f"pool of {slots}: {len(refused)} refused, {refused.retry_after.count()} with Retry-After",
+        *run.errors.error.unique(),
+        sep="\n  ",
     )
 
 # %% [markdown]
@@ -638,6 +645,7 @@ for slots in [8, 5]:
 # ## 6. Jitter that moves in step
 #
 # Clients that fail together and wait equally long come back together. **Jitter,** a random addition to each delay, is meant to scatter them, and Airflow's backoff has it built in.
+# It is not drawn at random, though, but made from a hash of the DAG's id, the task's id, the logical date and the try's number.
 # Here are five mapped instances of one task, and five separate tasks. Each fails once, with a `retry_delay` of 7 seconds.
 
 # %%
@@ -682,8 +690,8 @@ for kind in ["mapped", "separate"]:
 run.timeline(title="Jitter scatters separate tasks, and leaves mapped instances in step")
 
 # %% [markdown]
-# The jitter is not random. `airflow.models.taskinstance:TaskInstance.next_retry_datetime` takes it from a hash of the DAG's id,
-# the task's id, the logical date and the try's number. **The map index is not in it,** so a thousand mapped instances that fail together return together. A pool then lets them through a
+# **The map index is not in the hash** that `airflow.models.taskinstance:TaskInstance.next_retry_datetime` takes,
+# so a thousand mapped instances that fail together return together. A pool then lets them through a
 # few at a time. To really scatter them, add `random.uniform` to the delay in a retry policy.
 #
 # Note too that jitter only lengthens: with backoff on, the first delay is between `retry_delay` and twice that.
@@ -696,10 +704,10 @@ run.timeline(title="Jitter scatters separate tasks, and leaves mapped instances 
 # | Answer | The task should |
 # |---|---|
 # | 429 with `Retry-After`, in either form | try again at that time, or up to 30 seconds later |
-# | 429 without it | try again after its `retry_delay` of a minute |
-# | any other 4xx | fail at once: the request is wrong, and will be wrong next time |
+# | any other 4xx | fail at once: from this API it means that the request is wrong, and will be wrong next time |
+# | anything else, such as a 503, or a 429 without the header | try again after its `retry_delay` of a minute |
 #
-# The check's window is many minutes long. It does not wait, but reads when Airflow plans each next try.
+# The check's window is up to 50 minutes long. It does not wait, but reads when Airflow plans each next try.
 
 # %% starter="honour_retry_after"
 lab.pools.set("api_billing_shared", 5)
@@ -749,7 +757,8 @@ patient_sync()
 lab.check("honour_retry_after", force=True)
 
 # %% [markdown] answer="honour_retry_after"
-# The standard library reads the date. The few random seconds are the jitter that section 6 found missing.
+# The standard library reads the date. The few random seconds are the jitter that section 6 found missing. The cap is there because
+# `max_retry_delay` does not bound a policy's delay, and one wrong header could park the task for days.
 
 # %% answer="honour_retry_after"
 # %%dag patient_sync
@@ -775,7 +784,7 @@ class BillingPolicy(RetryPolicy):
             return RetryDecision.default()
         status = exception.response.status_code
         if status == 429 and (header := exception.response.headers.get("Retry-After")):
-            seconds = seconds_left(header) + random.uniform(0, 5)
+            seconds = min(seconds_left(header), 3600) + random.uniform(0, 5)
             return RetryDecision.retry(delay=timedelta(seconds=seconds))
         if status < 500 and status != 429:
             return RetryDecision.fail(reason=f"{status} will not mend itself")
@@ -809,6 +818,7 @@ lab.check("honour_retry_after")
 # %%
 # Stuck? Remove the # from one of these lines and run the cell.
 # lab.hint("honour_retry_after")
+# lab.check("honour_retry_after", force=True).run.calls
 # lab.solution("honour_retry_after")
 
 # %% [markdown]
@@ -819,7 +829,7 @@ lab.check("honour_retry_after")
 # - **Batch, then pace, then retry.** Pace at some 80% of the allowance, to leave room for retries.
 # - **Let a task be as much work as you are willing to repeat.**
 # - **Wait long in a retry policy, not in `sleep`.** A pause of seconds is cheaper inside the task than a new try is.
-# - **Do not retry a request that is wrong.** On Airflow 2, raise `AirflowFailException`.
+# - **Do not retry a request that is wrong.** Some APIs mean "try again" by 408, 409 or 425, so read yours. On Airflow 2, raise `AirflowFailException`.
 # - **Give every write a key made of business facts,** and find out how long the provider remembers keys. A task cleared after that is a new charge.
 #
 # For a provider that allows 100 requests a minute:

@@ -45,8 +45,8 @@ WRONG = {
         {},
         "an archive took a slot",
     ),
-    "weigh: overweight": ("weigh_again", {"pool_slots=2": "pool_slots=4"}, {}, "had to wait"),
-    "weigh: skipped work": ("weigh_again", skip_one('"small_tables"'), {}, "4 of the 5"),
+    "slots: too many": ("honest_slots", {"pool_slots=2": "pool_slots=4"}, {}, "had to wait"),
+    "slots: skipped work": ("honest_slots", skip_one('"small_tables"'), {}, "4 of the 5"),
     "deadline: throttled": ("deadline_and_cap", {}, {ETL: 16}, "within 20 minutes"),
     "deadline: over the cap": ("deadline_and_cap", {}, {ETL: 25}, "$96 an hour"),
     "deadline: skipped work": ("deadline_and_cap", skip_one('"tables"'), {ETL: 24}, "43 of the 44"),
@@ -59,6 +59,12 @@ WRONG = {
     "databases: skipped work": ("pool_per_database", skip_one("key"), {}, "4 of the 5"),
     "runaway: too strict": ("stop_the_runaway", {"'4s'": "'1s'"}, {}, "2 of the 3 good days"),
     "runaway: a plain SET": ("stop_the_runaway", {"SET LOCAL": "SET"}, {}, "inherit"),
+    "runaway: the task gives up first": (
+        "stop_the_runaway",
+        {"seconds=30": "seconds=4", "'4s'": "'4100ms'"},
+        {},
+        "`execution_timeout` came first",
+    ),
     "runaway: skipped work": (
         "stop_the_runaway",
         {'params["days"]': '[d for d in params["days"] if "2026-03-01" <= d < "2026-03-31"]'},
@@ -91,6 +97,7 @@ WRONG = {
         {},
         "without `Retry-After` is not waiting",
     ),
+    "policy: gives up on 503": ("honour_retry_after", {"status < 500": "status < 600"}, {}, "503"),
     "policy: retries a 422": ("honour_retry_after", {"status < 500": "status < 400"}, {}, "422"),
 }
 
@@ -105,7 +112,7 @@ ALSO_RIGHT = {
         {'"absolute"': '"downstream"', f'"{ETL}", priority_weight=100': f'"{ETL}"'},
         {},
     ),
-    "weigh: the other order": ("weigh_again", {"priority_weight=2": "priority_weight=9"}, {}),
+    "slots: the other order": ("honest_slots", {"priority_weight=2": "priority_weight=9"}, {}),
     "deadline: just enough": ("deadline_and_cap", {"tasks=32": "tasks=24"}, {ETL: 24}),
     "slow night: a wider DAG": ("slow_night", {"@dag(": "@dag(max_active_tasks=32, "}, {ETL: 12}),
     "fill: one arrow kept": (

@@ -88,7 +88,7 @@ EXERCISES = [
         hints=(
             "How many waves of 10 minutes fit the deadline, and so how many loads must run at "
             "once? How many clusters does the cap allow?",
-            "The pool is 32, and yet the DAG runs far fewer loads at once. Lab 01 began with the "
+            "The pool has room, and yet the DAG runs fewer loads at once. Lab 01 began with the "
             "setting that holds it back. When you lift that, something must still keep the cap.",
             "Size the pool to 24, and give the DAG `max_active_tasks=32`.",
         ),

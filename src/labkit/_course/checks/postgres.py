@@ -8,6 +8,7 @@ from labkit._course.checks import shop_data
 from labkit._course.exercise import Exercise, NotYet
 from labkit._evidence import connections
 from labkit._evidence.record import Record
+from labkit._notebook import readings
 from labkit._notebook.session import Session
 
 #: PgBouncer's pool_size for each database.
@@ -85,6 +86,7 @@ def pool_per_database(session: Session, random: Random) -> str:
 
 def stop_the_runaway(session: Session, random: Random) -> str:
     judging.start_afresh(session)
+    clients = session._desk.clients
     good = [*shop_data.trading_days(random, 2), "2026-03-15"]
     month_end = random.choice(["2026-01-31", "2026-02-28", "2026-03-31", "2026-04-30"])
     days = random.sample([*good, month_end], 4)
@@ -109,7 +111,13 @@ def stop_the_runaway(session: Session, random: Random) -> str:
             seen="the run succeeded, although a day was not reconciled.",
             wanted="the runaway's task fails, so that someone hears of it.",
         )
-    if session._desk.clients.pgbouncer.timeouts_left_behind("analytics", SIZES["analytics"]):
+    errors = (readings.error(clients, each) for each in record.tries if each.state == "failed")
+    if any(error.startswith("AirflowTaskTimeout") for error in errors):
+        raise NotYet(
+            seen="`execution_timeout` came first, so the task hung up on a running query.",
+            wanted="the server cancels the query while the task is still there to hear of it.",
+        )
+    if clients.pgbouncer.timeouts_left_behind("analytics", SIZES["analytics"]):
         raise NotYet(
             seen="your `statement_timeout` is still set on PgBouncer's connections, where the "
             "next DAG will inherit it.",

@@ -86,7 +86,7 @@ def late_month_end(session: Session, random: Random) -> str:
     )
 
 
-def weigh_again(session: Session, random: Random) -> str:
+def honest_slots(session: Session, random: Random) -> str:
     large = {"page_views": 3, "sessions": 2}
     session.warehouse.configure(size="M", large_tables=large)
     rival = warehouse_judging.rival(session, "finance_night", loads=4)
@@ -119,7 +119,7 @@ EXERCISES = [
             f"Size `{ETL_POOL}` to 4. Move `report` to `{READ_POOL}`, of 16, and `change` to "
             "`warehouse_shop_ddl`, of 1.",
         ),
-        lesson="The reports got their seats from the small ETL pool, which cannot fill the "
+        lesson="The reports found seats because the ETL pool is too small to fill the "
         "warehouse. Their own pool only took them out of the loads' queue.",
     ),
     Exercise(
@@ -135,13 +135,13 @@ EXERCISES = [
             "Give `load_ledger` `priority_weight=100`, and leave `archive` as it is.",
         ),
         lesson="Under `absolute`, every task on the way to an urgent result needs the priority "
-        "itself. The default rule would have handed the report's 100 up to the ledgers: that is "
-        "what it is for. Raising the whole DAG would only have made finance raise theirs.",
+        "itself. The other cure is the default rule, which hands the report's 100 up to the "
+        "ledgers. Raising the whole DAG would only have made finance raise theirs.",
     ),
     Exercise(
-        name="weigh_again",
+        name="honest_slots",
         dag_id="web_night",
-        judge=weigh_again,
+        judge=honest_slots,
         starter_pools={ETL_POOL: 4},
         hints=(
             "The history has a column `nodes`. Hold it against each task's `pool_slots`.",
@@ -150,6 +150,6 @@ EXERCISES = [
             "Give `page_views` 3 slots and `sessions` 2.",
         ),
         lesson="Nothing in Airflow could have told you either number. Mind the price of an "
-        "honest weight: a load of 3 slots in a pool of 4 tends to run last, as in section 4.",
+        "honest claim: a load of 3 slots in a pool of 4 tends to run last, as in section 4.",
     ),
 ]

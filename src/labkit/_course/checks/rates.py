@@ -26,7 +26,8 @@ def every_customer_once(session: Session, random: Random) -> str:
     if (seconds := record.calls[-1].start - record.calls[0].start) > MAX_SECONDS:
         raise NotYet(
             seen=f"{seconds:.0f} seconds from the first request to the last.",
-            wanted=f"{MAX_SECONDS} at the most. The limit allows that even one by one.",
+            wanted=f"{MAX_SECONDS} at the most. Each try also takes time to start, so make fewer "
+            "requests, or make them from one task.",
         )
     return "All 18 customers were fetched once each, in time and within the budget of 429s."
 
@@ -59,7 +60,7 @@ def charge_once(session: Session, random: Random) -> str:
 
 
 def _planned_tries(session: Session) -> dict[tuple[object, ...], float]:
-    """When each task that awaits a retry will get it."""
+    """When each task that awaits a retry will get it, leaving out any jitter from backoff."""
     clients = session._desk.clients
     runs = readings.snapshot(clients).runs
     rows = clients.metadata.rows(
@@ -77,6 +78,8 @@ def _planned_tries(session: Session) -> dict[tuple[object, ...], float]:
 
 def _require_timely_retry(call: Call, planned: float | None) -> None:
     told = "a 429 with `Retry-After`" if call.retry_after else "a 429 without `Retry-After`"
+    if call.status != 429:
+        told = f"a {call.status}"
     wait = "that time" if call.retry_after else "a minute"
     wanted = f"it ends, and is tried again after {wait}."
     if planned is None:
@@ -88,8 +91,9 @@ def _require_timely_retry(call: Call, planned: float | None) -> None:
 
 
 def honour_retry_after(session: Session, random: Random) -> str:
-    session.billing.configure(requests=1, window=random.randrange(600, 3000), retry_after="mixed")
-    # One is answered, one gets each form of refusal, and no customer has the id 0.
+    window = random.randrange(600, 3000)
+    session.billing.configure(requests=1, window=window, retry_after="mixed", error_every=1)
+    # One gets a 503, one gets each form of refusal, and no customer has the id 0.
     customers = random.sample([*shop_data.customers(random, 4), 0], 5)
     run = session.trigger("patient_sync", conf={"customers": customers})
     record, planned = run._record(), _planned_tries(session)
@@ -99,8 +103,8 @@ def honour_retry_after(session: Session, random: Random) -> str:
     first_tries = [call for call in record.calls if call.try_number == 1]
     paths = [f"/billing/customers/{customer}" for customer in customers]
     judging.require_each_once([call.path for call in first_tries], paths, "requests")
-    refused = [call for call in first_tries if call.status == 429]
-    for call in sorted(refused, key=lambda call: call.retry_after is None):
+    refused = [call for call in first_tries if call.status in (429, 503)]
+    for call in sorted(refused, key=lambda call: (call.retry_after is None, call.status)):
         _require_timely_retry(call, planned.get((call.task_id, call.map_index)))
     [wrong] = [(call.task_id, call.map_index) for call in first_tries if call.status == 422]
     states = [each.state for each in record.tries if (each.task_id, each.map_index) == wrong]
@@ -154,8 +158,9 @@ EXERCISES = [
             "`Retry policy evaluation failed`.",
             "`email.utils.parsedate_to_datetime` reads such a date. Besides `retry` and "
             "`default`, there is `RetryDecision.fail()`.",
-            "For a date, wait `parsedate_to_datetime(header).timestamp() - time.time()` seconds. "
-            "With no header, return `default()`. For another status below 500, return `fail()`.",
+            "Import `time`, and for a date wait `parsedate_to_datetime(header).timestamp() - "
+            "time.time()` seconds. With no header, return `default()`. For another status below "
+            "500, return `fail()`.",
         ),
         lesson="A policy's own errors never fail a task, so give it unit tests: `evaluate` is a "
         "plain method. Cap the delay too, or one wrong header can park a task for days.",
