@@ -899,8 +899,11 @@ print("the scheduler and all its workers hold 5 or fewer:", busy["clients: sched
 
 # %% [markdown]
 # So in Airflow 3 the count follows the number of **service processes**, not of tasks. Each can open `[database] sql_alchemy_pool_size` +
-# `sql_alchemy_max_overflow`, which is 5 + 10 by default, and each worker process of the API server counts as one. Most of those sit idle, which is the
-# waste that PgBouncer removes. The API server also has an asynchronous pool, which goes round PgBouncer here because its driver prepares statements.
+# `sql_alchemy_max_overflow`, which is 5 + 10 by default, and each worker process of the API server counts as one.
+#
+# Your table may show more connections to Postgres than clients: PgBouncer keeps those of an earlier burst until `server_idle_timeout`. With four small services it
+# saves nothing. What it gives is a ceiling, which stays where it is when you add schedulers and API workers. The API server also has an asynchronous pool, which is
+# not in the table: it goes round PgBouncer here, because its driver prepares statements.
 #
 # # Take to production
 #

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from labkit._errors import LabError
 from labkit._evidence import connections, load
-from labkit._evidence.record import Record
+from labkit._evidence.record import Record, Try
 from labkit._plots import style, tasks, warehouse
 
 Limit = int | str | None
@@ -21,6 +21,10 @@ def show(record: Record, *, limit: Limit, title: str | None) -> None:
     if record.warehouse.queries:
         _on_the_models_clock(record, limit, title)
         return
+    rows = tasks.rows_of(record)
+    if not record.connections and not record.calls:
+        _tasks_alone(record, rows, title or "No call reached a resource")
+        return
     if record.connections:
         peak = connections.peak(record.connections)
         finding, draw = f"At the peak, the tasks held {peak} connections", _draw_connections
@@ -29,12 +33,18 @@ def show(record: Record, *, limit: Limit, title: str | None) -> None:
         finding, draw = f"The API refused {refused} of {len(record.calls)} calls", _draw_answers
     else:
         finding, draw = _inventory_finding(record, limit), _draw_workers
-    rows = tasks.rows_of(record)
     with _two_panels(title or finding, len(rows)) as (above, below):
         tasks.draw(above, record, rows)
         _draw_limit(below, record, limit)
         draw(below, record)
         below.set(xlim=(0, record.read_at - record.began), xlabel="seconds since the trigger")
+
+
+def _tasks_alone(record: Record, rows: list[list[Try]], title: str) -> None:
+    with style.picture(title, height=_height(len(rows)) + 1.2) as figure:
+        axes = figure.subplots()
+        tasks.draw(axes, record, rows)
+        axes.set(xlim=(0, record.read_at - record.began), xlabel="seconds since the trigger")
 
 
 def _on_the_models_clock(record: Record, limit: Limit, title: str | None) -> None:
@@ -46,9 +56,13 @@ def _on_the_models_clock(record: Record, limit: Limit, title: str | None) -> Non
         warehouse.draw(above, below, history, limit)
 
 
+def _height(rows: int) -> float:
+    return min(1.3 + 0.11 * max(rows - 6, 0), 4.2)
+
+
 @contextlib.contextmanager
 def _two_panels(title: str, rows: int) -> Iterator[tuple[Axes, Axes]]:
-    height = min(1.3 + 0.11 * max(rows - 6, 0), 4.2)
+    height = _height(rows)
     with style.picture(title, height=height + 2.9) as figure:
         above, below = figure.subplots(nrows=2, sharex=True, height_ratios=[height, 1.9])
         yield above, below
@@ -58,8 +72,8 @@ def _inventory_finding(record: Record, limit: Limit) -> str:
     calls, workers = load.peak_calls(record.calls), load.peak_workers(record.calls)
     finding = f"At the peak, {calls} calls kept {workers} of the API's workers busy"
     if calls <= 1:
-        finding = "The API never had more than one call" if calls else "No call reached the API"
-    if isinstance(limit, int) and calls:
+        finding = "The API never had more than one call"
+    if isinstance(limit, int):
         return f"{finding}: {'over' if workers > limit else 'within'} the limit of {limit}"
     return finding
 
