@@ -83,8 +83,8 @@ def attempt(exercise, edits, pools, role=notebooks.ANSWER, **options):
         assert old in source
         source = source.replace(old, new)
     lab = labkit.start(entry.name)
-    for name, slots in pools.items():
-        lab.pools.set(name, slots)
+    for name, pool in pools.items():
+        lab.pools.set(name, **(pool if isinstance(pool, dict) else {"slots": pool}))
     lab.dag(dag_id, source)
     return lab.check(exercise, **options)
 

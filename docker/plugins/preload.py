@@ -8,6 +8,8 @@ MODULES = (
     "airflow.sdk.execution_time.task_runner",
     "airflow.dag_processing.dagbag",
     "airflow.providers.http.hooks.http",
+    "airflow.providers.http.operators.http",
+    "airflow.providers.http.sensors.http",
     "airflow.providers.postgres.hooks.postgres",
     "airflow.providers.standard.decorators.python",
 )

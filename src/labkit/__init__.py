@@ -12,7 +12,7 @@ from labkit._errors import DagImportError, LabError, StackBusyError, StackError
 if TYPE_CHECKING:
     from labkit._course.exercise import Verdict
     from labkit._course.lab import Lab, start
-    from labkit._notebook.mocks import BillingApi, Warehouse
+    from labkit._notebook.mocks import BillingApi, Supplier, Warehouse
     from labkit._notebook.pools import Pools
     from labkit._notebook.run import Run
 
@@ -25,6 +25,7 @@ __all__ = [
     "Run",
     "StackBusyError",
     "StackError",
+    "Supplier",
     "Verdict",
     "Warehouse",
     "start",
@@ -36,6 +37,7 @@ _HOMES = {
     "Lab": "_course.lab",
     "Pools": "_notebook.pools",
     "Run": "_notebook.run",
+    "Supplier": "_notebook.mocks",
     "Verdict": "_course.exercise",
     "Warehouse": "_notebook.mocks",
     "start": "_course.lab",

@@ -6,7 +6,8 @@ import os
 import sys
 from typing import NoReturn
 
-from services import settings
+from services import connections, settings
+from services.caller import TRIGGERER_HEADER
 
 COMMAND = (sys.executable, "-m", "airflow")
 
@@ -15,6 +16,8 @@ def become(*arguments: str) -> NoReturn:
     if arguments[:1] == ("api-server",):
         passwords = settings.data_folder() / "secrets" / "users.json"
         passwords.write_text(json.dumps({"admin": settings.secret("admin")}))
+    if arguments[:1] == ("triggerer",):
+        os.environ.update(connections.to_mocks({TRIGGERER_HEADER: "yes"}))
     os.execve(sys.executable, [*COMMAND, *arguments], environment(database_through="pgbouncer"))
 
 

@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
 HEADER = "X-Airflow-Task"
+#: Present if the triggerer makes the request on the task's behalf.
+TRIGGERER_HEADER = "X-Airflow-Triggerer"
 
 
 class Caller(NamedTuple):

@@ -8,7 +8,7 @@ gives it more to hold.
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -138,13 +138,14 @@ class Gate:
             holder.release(Release("settled" if self.settled else "impatient", time.time()))
         self._start_counting()
 
-    def update(self, seen: Observation) -> None:
+    def update(self, seen: Observation, *, waiting: Set[Caller] = frozenset()) -> None:
+        """Those `waiting` are sensors that were told "not yet". They bring no work to hold."""
         summary = (seen.summary, *(holder.summary for holder in self._holders))
         if summary != self._summary:
             self._summary = summary
             self._start_counting()
         held = {caller for holder in self._holders for caller in holder.callers}
-        if seen.starting or not seen.running <= held:
+        if seen.starting or not (seen.running | seen.deferred) - waiting <= held:
             self._quiet_loops, self._counted_to = 0, None
         elif self._counted_to is None:
             self._counted_to = seen.now

@@ -30,7 +30,10 @@ SELECT
             SELECT live_run.id, task_instance.state, count(*)
             FROM live_run JOIN task_instance USING (dag_id, run_id) GROUP BY 1, 2) counts),
         (SELECT array_agg((pool, slots, include_deferred) ORDER BY pool) FROM slot_pool)),
-    now()
+    now(),
+    (SELECT json_agg(json_build_array(dag_id, run_id, task_id, map_index, try_number))
+     FROM task_instance JOIN trigger ON trigger.id = trigger_id
+     WHERE state = 'deferred' AND starts_with(classpath, 'airflow.providers.http.'))
 """
 
 
@@ -45,6 +48,8 @@ class Observation:
     #: Differs whenever a task changes state or a pool changes size.
     summary: str
     now: datetime
+    #: The tries for which the triggerer is making an HTTP request, or is about to.
+    deferred: frozenset[Caller] = frozenset()
 
     @property
     def running(self) -> set[Caller]:
@@ -53,10 +58,11 @@ class Observation:
 
 async def observe(connection: psycopg.AsyncConnection, *, workers: int) -> Observation:
     cursor = await connection.execute(_OBSERVE)
-    [(tasks, starting, examined_at, summary, now)] = await cursor.fetchall()
+    [(tasks, starting, examined_at, summary, now, deferred)] = await cursor.fetchall()
     running = {key: Caller(*task) for key, task in (tasks or {}).items()}
     if len(running) >= workers:
         # The scheduler goes on queueing when the LocalExecutor has no free worker, and may block
         # doing so. Nothing that it queues can start, so there is no point in waiting for it.
         starting, examined_at = False, None
-    return Observation(running, starting, examined_at, summary, now)
+    callers = frozenset(Caller(*task) for task in deferred or ())
+    return Observation(running, starting, examined_at, summary, now, callers)

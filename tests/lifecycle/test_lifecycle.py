@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 
-from labkit._stack.runtime import SERVICES
+from labkit._stack.runtime import PUBLISHED, SERVICES
 from labkit._stack.stack import Stack
 from labkit._stack.workspace import Workspace
 from support import ROOT, copy_checkout, eventually
@@ -47,6 +47,8 @@ class Clone:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            # A shell makes a background job, and so its children, deaf to Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def begin_up(self):
@@ -137,7 +139,7 @@ def test_everything_listens_on_loopback_only(clone):
         project = f"labkit-{Workspace(clone.root).id}-main"
         ports = clone.run("docker", "ps", "--filter", f"name={project}", "--format", "{{.Ports}}")
         published = re.findall(r"(\S+):\d+->", ports)
-        assert len(published) == 4
+        assert len(published) == len(PUBLISHED)
         addresses |= set(published)
     assert addresses == {"127.0.0.1"}
 

@@ -59,6 +59,9 @@ def billing(lab, client, stack):
             {"json": CHARGE, "headers": {"Idempotency-Key": "k" * 256}},
             "idempotency-key",
         ),
+        ("GET", "/supplier/files/two words", {}, "name"),
+        ("POST", "/mail/campaigns/pans", {"json": {"users": 7}}, "users"),
+        ("POST", "/mail/campaigns/pans", {"json": {"users": [1] * 1001}}, "users"),
         ("POST", "/warehouse/statements", {"json": {"sql": "SELECT 1"}}, "statement"),
         ("POST", "/warehouse/statements", {"json": {"statement": 1}}, "statement"),
         ("POST", "/warehouse/statements", {"json": {"statement": " "}}, "statement"),
@@ -69,6 +72,20 @@ def test_a_malformed_request_is_refused_with_the_field(client, method, path, opt
     response = client.request(method, path, **options)
     assert response.status_code == 422
     assert field in response.json()["detail"][0]["loc"]
+
+
+def test_the_supplier_follows_its_plan_and_starts_each_run_empty(lab, client, billing):
+    def statuses(name, count):
+        return [client.get(f"/supplier/files/{name}").status_code for _ in range(count)]
+
+    lab.supplier.configure(arrivals={"here": 0, "late": 3600}, errors={"here": [2], "late": [1]})
+    billing()
+    assert statuses("here", 3) == [200, 503, 200]
+    assert statuses("late", 2) == [503, 404]
+    client.put("/supplier/files/late").raise_for_status()
+    assert statuses("late", 1) == [200]
+    billing()
+    assert statuses("late", 2) == [503, 404]
 
 
 def test_each_key_has_its_own_allowance_and_an_unknown_one_has_none(client, billing):

@@ -108,6 +108,12 @@ def test_slips_get_a_message_that_names_the_cure(lab):
         (lambda: lab.warehouse.forecast(queries=501, pools=[1]), "`queries`.*500"),
         (lambda: lab.warehouse.submit("VACUUM"), "`statement`.*MERGE"),
         (lambda: lab.billing.configure(window=0), "`window`"),
+        (lambda: lab.supplier.configure(errors={"a": [0]}), "`errors`"),
+        (lambda: lab.supplier.configure(errors={"a": range(3)}), "plain numbers"),
+        (lambda: lab.dag("d", "", using={"N": object()}), "plain number"),
+        (lambda: lab.dag("d", "", using={"N = 1; M": 2}), "plain number"),
+        (lambda: lab.measure_expansion("lookups", canary="bird"), "no DAG called bird"),
+        (lambda: lab.check("protect_the_api", answer={}), "takes no `answer`"),
         (lambda: lab.plot([1, 2], title=""), "takes a DataFrame"),
         (lambda: lab.rest("GET", "/api/v2/pools"), "after /api/v2"),
         (lambda: lab.cli("pools list"), "airflow pools list"),
@@ -118,6 +124,38 @@ def test_slips_get_a_message_that_names_the_cure(lab):
         with pytest.raises(labkit.LabError, match=message):
             slip()
     assert len(lab.sql("SELECT * FROM dag WHERE dag_id LIKE 'look%'")) == 1
+
+
+def test_a_prediction_of_the_wrong_form_is_told_the_form(stack):
+    lab = labkit.start("timeouts")
+    for answer in [None, 130, {"minute": 130}, {"minutes": "130"}]:
+        with pytest.raises(labkit.LabError, match="a number for each of 'minutes'"):
+            lab.check("longest_wait", answer=answer)
+
+
+def test_a_constant_reaches_the_dag_as_the_text_that_it_is(lab):
+    text = "it's\n\"; raise SystemExit # é"
+    source = "from airflow.sdk import DAG\ndag = DAG('d', description=TEXT)"
+    lab.dag("d", source, using={"TEXT": text})
+    assert lab.rest("GET", "/dags/d").json()["description"] == text
+
+
+def test_a_deferred_task_holds_no_slot_seconds(lab):
+    body = """
+        from airflow.providers.http.sensors.http import HttpSensor
+        HttpSensor(task_id="t", http_conn_id="supplier", endpoint="/files/a", poke_interval=0.5,
+                   deferrable=True)
+    """
+    define(lab, "deferring", body)
+    lab.supplier.configure(arrivals={"a": 2})
+    run = lab.run("deferring")
+    stints = run.stints
+    assert stints.state.tolist() == ["running", "deferred", "running"]
+    assert run.slot_seconds == pytest.approx((stints.end - stints.start)[[0, 2]].sum(), abs=0.06)
+    assert run.pokes.by.unique().tolist() == ["worker", "triggerer"]
+    assert set(run.pokes.task_id) == {"t"}
+    with pytest.raises(labkit.LabError, match="this run's tasks: t"):
+        run.timeline(tasks=["u"])
 
 
 def test_cli_arguments_never_meet_a_shell_and_set_resets_include_deferred(lab):

@@ -8,6 +8,7 @@ import pytest
 
 import labkit
 from labkit._course import manifest, notebooks, verify
+from labkit._course.exercise import Question
 from labkit._course.lab import exercises
 from labkit._stack.runtime import MIGRATION, SERVICES
 from support import ROOT, project_files
@@ -27,6 +28,12 @@ def test_a_handout_has_every_starter_but_no_output_and_no_answer(entry):
     assert not any(cell.outputs or cell.execution_count for cell in notebooks.code_cells(handout))
     assert not any({notebooks.PROOF, notebooks.ANSWER} & set(c.metadata) for c in handout.cells)
     for name, exercise in exercises(entry).items():
+        if isinstance(exercise, Question):
+            [guess] = notebooks.marked(entry, notebooks.STARTER, name)
+            variable, _, value = guess.source.partition(" = ")
+            assert ast.literal_eval(value) == exercise.starter
+            assert f'lab.check("{name}", answer={variable})' in sources
+            continue
         starter = notebooks.dag_sources(notebooks.marked(entry, notebooks.STARTER, name))
         answer = notebooks.dag_sources(notebooks.marked(entry, notebooks.ANSWER, name))
         assert any(starter[exercise.dag_id] in source for source in sources)
@@ -73,6 +80,7 @@ def test_the_reference_lists_every_public_name():
         "lab.pools": labkit.Pools,
         "lab.warehouse": labkit.Warehouse,
         "lab.billing": labkit.BillingApi,
+        "lab.supplier": labkit.Supplier,
         "run": labkit.Run,
     }
     for prefix, kind in kinds.items():

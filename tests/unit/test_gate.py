@@ -11,17 +11,18 @@ from services.scheduler_watch import Observation
 FIRST, SECOND = (Caller("dag", "run", "task", index, 1) for index in (0, 1))
 
 
-def seen(loop, *, running=(FIRST,), starting=False, summary=""):
+def seen(loop, *, running=(FIRST,), starting=False, summary="", deferred=()):
     at = datetime.fromtimestamp(loop, UTC)
-    return Observation({str(each): each for each in running}, starting, at, summary, at)
+    tries = {str(each): each for each in running}
+    return Observation(tries, starting, at, summary, at, frozenset(deferred))
 
 
-def outcome(observations):
+def outcome(observations, waiting=()):
     async def play():
         calls = HeldCalls()
         gate, ticket = Gate([calls]), calls.hold(FIRST)
         for observation in observations:
-            gate.update(observation)
+            gate.update(observation, waiting=set(waiting))
         return ticket.result().reason if ticket.done() else "held"
 
     return asyncio.run(play())
@@ -39,6 +40,12 @@ def test_stays_shut_while_the_scheduler_stands_still():
 def test_stays_shut_while_a_task_is_on_its_way():
     assert outcome(seen(loop, starting=True) for loop in range(50)) == "held"
     assert outcome(seen(loop, running=(FIRST, SECOND)) for loop in range(50)) == "held"
+
+
+def test_waits_for_the_triggerers_call_but_not_for_a_sensor():
+    assert outcome(seen(loop, deferred=[SECOND]) for loop in range(50)) == "held"
+    both = [seen(loop, running=(FIRST, SECOND)) for loop in range(4)]
+    assert outcome(both, waiting=[SECOND]) == "settled"
 
 
 def test_any_change_starts_the_count_again():

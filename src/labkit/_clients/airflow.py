@@ -1,6 +1,7 @@
 """Airflow's REST API, signed in as the stack's administrator."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -44,6 +45,11 @@ class Airflow:
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         return self._http.body(self.send(method, path, **options))
+
+    def trigger(self, dag_id: str, conf: Mapping[str, Any]) -> tuple[str, str]:
+        """The ids of the DAG and of its new run."""
+        body = {"logical_date": None, "conf": conf}
+        return dag_id, self.call("POST", route("dags", dag_id, "dagRuns"), json=body)["dag_run_id"]
 
     def delete(self, path: str) -> None:
         """Deleting what is already gone is no error."""

@@ -1,4 +1,4 @@
-"""The stack's databases, read-only. Airflow is changed through its REST API, as it should be."""
+"""The stack's databases. Read-only, apart from `write`: Airflow is changed through its REST API."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,6 +72,12 @@ class Database:
         """Column names and rows, for a learner's query. Nothing that it sets outlasts it."""
         with self._connected() as connection, connection.transaction(force_rollback=True):
             return _table(connection, query, parameters)
+
+    def write(self, statement: str, parameters: Parameters) -> None:
+        """Only for what the REST API cannot do in reasonable time."""
+        with self._connected() as connection, connection.transaction():
+            connection.execute("SET TRANSACTION READ WRITE; SET LOCAL statement_timeout = '10min'")
+            connection.execute(statement.encode(), parameters)
 
     def now(self) -> datetime:
         """The stack's clock, which differs from the host's where Docker runs in a VM."""

@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from html import escape
+from numbers import Real
 from random import Random
 from typing import Literal
 
+from labkit._errors import LabError
+from labkit._evidence.record import Record
 from labkit._notebook.run import Run
 from labkit._notebook.session import Session
 
@@ -69,3 +72,37 @@ class Exercise:
     lesson: str
     #: The pools that matter, as the starter leaves them. None means that there is no such pool.
     starter_pools: Mapping[str, int | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Question:
+    """An exercise whose answer is a prediction. The check runs a DAG of its own, once."""
+
+    name: str
+    #: Makes the run that decides.
+    experiment: Callable[[Session], Record]
+    #: The true figures, from that run's record.
+    figures: Callable[[Record], Mapping[str, float]]
+    #: The guess that the learner inherits. An answer has the same keys.
+    starter: Mapping[str, float]
+    hints: tuple[str, ...]
+    lesson: str
+
+    def require_form(self, answer: object) -> Mapping[str, float]:
+        if (
+            not isinstance(answer, Mapping)
+            or set(answer) != set(self.starter)
+            or not all(isinstance(value, Real) for value in answer.values())
+        ):
+            keys = ", ".join(repr(key) for key in self.starter)
+            raise LabError(f"`answer` must be a dictionary with a number for each of {keys}.")
+        return answer
+
+    def judge(self, record: Record, answer: Mapping[str, float]) -> str:
+        figures = self.figures(record)
+        if wrong := [f"`{key}`" for key in self.starter if answer[key] != figures[key]]:
+            raise NotYet(
+                seen=f"the run disagrees about {', '.join(wrong)}.",
+                wanted="what the run gave. Reason it out again before you look at the run.",
+            )
+        return f"The run agrees: {', '.join(f'{k} = {v:g}' for k, v in figures.items())}."

@@ -1,7 +1,7 @@
 """The steps that judges share. Each looks at the record of a run, never at the learner's code."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from labkit._course.exercise import Inconclusive, NotYet
@@ -11,6 +11,10 @@ from labkit._notebook.run import Request, RunTimeoutError
 from labkit._notebook.session import Session
 
 TIMEOUT_SECONDS = 120
+_TOO_SLOW = (
+    f"The run was not done after {TIMEOUT_SECONDS} s. Either this machine is overloaded, "
+    "or a task sleeps or waits for a retry."
+)
 
 
 def start_afresh(session: Session) -> None:
@@ -32,10 +36,7 @@ def run_to_the_end(session: Session, requests: Sequence[Request]) -> Record:
         run = session._launch(requests, TIMEOUT_SECONDS)
         run._wait(TIMEOUT_SECONDS)
     except RunTimeoutError:
-        raise Inconclusive(
-            f"The run was not done after {TIMEOUT_SECONDS} s. Either this machine is overloaded, "
-            "or a task sleeps or waits for a retry."
-        ) from None
+        raise Inconclusive(_TOO_SLOW) from None
     record = run._record()
     if record.finished:
         return record
@@ -45,6 +46,20 @@ def run_to_the_end(session: Session, requests: Sequence[Request]) -> Record:
         seen = "a deadlock: each running task waited for a connection or a lock that another held."
     run.stop()
     raise NotYet(seen=seen, wanted="every task runs to the end.")
+
+
+def run_until(
+    session: Session, requests: Sequence[Request], enough: Callable[[Record], bool]
+) -> Record:
+    """The record when the runs have finished, or as it stood when `enough` cut them short."""
+    try:
+        run = session._launch(requests, TIMEOUT_SECONDS)
+        session._desk.clients.mocks.set_gate("auto")
+        record = next(r for r in run._watch(TIMEOUT_SECONDS) if r.finished or enough(r))
+    except RunTimeoutError:
+        raise Inconclusive(_TOO_SLOW) from None
+    run.stop()
+    return record
 
 
 def require_success(record: Record) -> None:

@@ -3,15 +3,18 @@
 import ast
 import importlib
 from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from random import Random
 
 import pandas as pd
 from IPython.display import display
 
 from labkit._course import manifest, notebooks
-from labkit._course.exercise import Exercise, Inconclusive, NotYet, Status, Verdict, panel
+from labkit._course.exercise import Exercise, Inconclusive, NotYet, Question, Status, Verdict, panel
 from labkit._errors import LabError
 from labkit._notebook import magic
+from labkit._notebook.run import Run
 from labkit._notebook.session import Session
 from labkit._stack.stack import Stack
 
@@ -26,7 +29,7 @@ def start(name: str | int) -> "Lab":
     return lab
 
 
-def exercises(entry: manifest.Entry) -> dict[str, Exercise]:
+def exercises(entry: manifest.Entry) -> dict[str, Exercise | Question]:
     checks = importlib.import_module(f"labkit._course.checks.{entry.name}")
     return {exercise.name: exercise for exercise in checks.EXERCISES}
 
@@ -39,13 +42,22 @@ class Lab(Session):
         self._entry = entry
         self._exercises = exercises(entry)
         self._hints_shown: Counter[str] = Counter()
+        #: The run that decides each question, once it has been made.
+        self._decided_by: dict[str, Run] = {}
 
-    def check(self, name: str, *, force: bool = False) -> Verdict:
-        """Run your answer on fresh data and judge what the resources recorded.
+    def check(
+        self, name: str, *, answer: Mapping[str, float] | None = None, force: bool = False
+    ) -> Verdict:
+        """Run your DAG on fresh data and judge what the resources recorded.
 
+        Where the exercise asks for a prediction, pass it as `answer`.
         An exercise that is still as you inherited it is not run, unless you `force` it.
         """
         exercise = self._exercise(name)
+        if isinstance(exercise, Question):
+            return self._check_prediction(exercise, exercise.require_form(answer), force)
+        if answer is not None:
+            raise LabError(f"{name} is judged by a run of your DAG, and takes no `answer`.")
         with self._desk.working():
             if exercise.dag_id in self._desk.dags.rejected:
                 message = f"The `%%dag {exercise.dag_id}` cell did not load. Correct it first."
@@ -54,12 +66,9 @@ class Lab(Session):
                 message = f"Run the `%%dag {exercise.dag_id}` cell, then check again."
                 return Verdict(name, "not attempted", message)
             if not force and self._is_starter(exercise):
-                message = (
-                    "This is still what you inherited, so nothing was run. Edit the cells above, "
-                    f'run them, and check again. `lab.hint("{name}")` helps.'
-                )
-                return Verdict(name, "not attempted", message)
-            return self._judge(exercise)
+                return _untouched(name)
+            # A new seed each time, so that no list of values can be memorised.
+            return self._judge(exercise, lambda: exercise.judge(self, Random()))
 
     def hint(self, name: str) -> None:
         """Show one more hint each time."""
@@ -82,7 +91,7 @@ class Lab(Session):
     def __repr__(self) -> str:
         return f"<Lab {self._entry.number}: {self._entry.title}>"
 
-    def _exercise(self, name: str) -> Exercise:
+    def _exercise(self, name: str) -> Exercise | Question:
         if name not in self._exercises:
             choices = ", ".join(self._exercises)
             raise LabError(f"This lab has no exercise {name!r}. Choose from {choices}.")
@@ -91,17 +100,34 @@ class Lab(Session):
     def _is_starter(self, exercise: Exercise) -> bool:
         cells = notebooks.marked(self._entry, notebooks.STARTER, exercise.name)
         starter = notebooks.dag_sources(cells)[exercise.dag_id]
-        sizes = self.pools.table()["slots"].to_dict()
+        # No starter has include_deferred, so a pool that does has been worked on.
+        pools = self.sql("SELECT pool, slots, include_deferred FROM slot_pool").to_numpy()
+        sizes = {pool: "changed" if deferred else slots for pool, slots, deferred in pools}
         return _same_code(starter, self._desk.dags.sources[exercise.dag_id]) and all(
             sizes.get(pool) == slots for pool, slots in exercise.starter_pools.items()
         )
 
-    def _judge(self, exercise: Exercise) -> Verdict:
+    def _check_prediction(
+        self, question: Question, answer: Mapping[str, float], force: bool
+    ) -> Verdict:
+        def judge() -> str:
+            if question.name not in self._decided_by:
+                question.experiment(self)
+                assert self._latest is not None
+                self._decided_by[question.name] = self._latest
+            return question.judge(self._decided_by[question.name]._record(), answer)
+
+        if not force and answer == question.starter:
+            return _untouched(question.name)
+        with self._desk.working():
+            verdict = self._judge(question, judge)
+        return replace(verdict, run=self._decided_by.get(question.name))
+
+    def _judge(self, exercise: Exercise | Question, judge: Callable[[], str]) -> Verdict:
         earlier = self._latest
         status: Status
         try:
-            # A new seed each time, so that no list of values can be memorised.
-            status, message = "passed", f"{exercise.judge(self, Random())}\n{exercise.lesson}"
+            status, message = "passed", f"{judge()}\n{exercise.lesson}"
         except NotYet as finding:
             status, message = "not yet", str(finding)
         except Inconclusive as finding:
@@ -110,6 +136,14 @@ class Lab(Session):
         return Verdict(
             exercise.name, status, message, None if self._latest is earlier else self._latest
         )
+
+
+def _untouched(name: str) -> Verdict:
+    message = (
+        "This is still what you inherited, so nothing was run. Edit the cells above, "
+        f'run them, and check again. `lab.hint("{name}")` helps.'
+    )
+    return Verdict(name, "not attempted", message)
 
 
 def _same_code(first: str, second: str) -> bool:

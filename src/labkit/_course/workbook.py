@@ -16,7 +16,8 @@ def prepare(root: Path) -> None:
     (root / FOLDER).mkdir(exist_ok=True)
     for lab in manifest.entries(root):
         copy = root / FOLDER / lab.handout.name
-        if not copy.exists():
+        # An author's new lab has no handout until it has been built.
+        if lab.handout.exists() and not copy.exists():
             draft = copy.with_suffix(".new")
             shutil.copyfile(lab.handout, draft)
             draft.replace(copy)

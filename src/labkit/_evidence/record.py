@@ -1,11 +1,19 @@
 """What Airflow and the resources recorded in one experiment. Times are seconds since the epoch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+IDENTITY = ("dag_id", "run_id", "task_id", "map_index", "try_number")
+
+
+class _OfOneTry:
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return tuple(getattr(self, name) for name in IDENTITY)
 
 
 @dataclass(frozen=True)
-class Try:
+class Try(_OfOneTry):
     """One try of one task instance, from Airflow's tables."""
 
     dag_id: str
@@ -23,7 +31,21 @@ class Try:
 
 
 @dataclass(frozen=True)
-class Call:
+class Stint(_OfOneTry):
+    """A stretch that a try spent running, deferred or up_for_reschedule, from the audit log."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    try_number: int
+    state: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Call(_OfOneTry):
     """One request, from the mocks' own log. The task's fields are None if no task made it."""
 
     dag_id: str | None
@@ -43,8 +65,14 @@ class Call:
     #: For a 429 with a Retry-After header, the seconds until the window closed.
     retry_after: float | None = None
     api_key: str | None = None
-    #: The customers whose records the answer held.
+    from_triggerer: bool = False
+    #: The customers whose records the answer held, or who were mailed.
     customers: Sequence[int] = ()
+
+    @property
+    def file(self) -> str:
+        """The last part of the path: at the supplier a file, and at the mail API a campaign."""
+        return self.path.rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -129,10 +157,13 @@ class Record:
     read_at: float
     run_states: tuple[str, ...]
     tries: tuple[Try, ...]
+    stints: tuple[Stint, ...]
     calls: tuple[Call, ...]
     warehouse: WarehouseHistory
     connections: tuple[Connection, ...]
     charges: tuple[Charge, ...]
+    #: When each of the supplier's files arrived, or will.
+    arrivals: Mapping[str, float]
     #: Every pool's size at the start, then each change made through `lab.pools`.
     resizes: tuple[Resize, ...]
 
@@ -147,12 +178,31 @@ class Record:
 
     @property
     def slot_seconds(self) -> float:
-        """A try holds its slots from the moment it is queued."""
-        return sum(
-            each.pool_slots * ((each.end or self.read_at) - each.queued)
-            for each in self.tries
-            if each.queued is not None
-        )
+        """A try holds its slots from the moment it is queued, and gives them up to wait."""
+        total = 0.0
+        for each in self.tries:
+            if stints := self.stints_if_paused(each):
+                held = sum(stint.end - stint.start for stint in stints if stint.state == "running")
+                total += each.pool_slots * held
+            elif each.queued is not None:
+                total += each.pool_slots * ((each.end or self.read_at) - each.queued)
+        return total
+
+    @property
+    def pokes(self) -> list[Call]:
+        return [c for c in self.calls if c.method == "GET" and c.path.startswith("/supplier/")]
+
+    @property
+    def emails(self) -> list[tuple[int, str]]:
+        """Each user and campaign that the mail API accepted."""
+        mailings = [call for call in self.calls if call.path.startswith("/mail/")]
+        return [(user, call.file) for call in mailings for user in call.customers]
+
+    def stints_if_paused(self, each: Try) -> list[Stint]:
+        """Empty unless the try was deferred or rescheduled, which overwrites its row's times."""
+        paused = {stint.identity for stint in self.stints if stint.state != "running"}
+        identity = each.identity
+        return [s for s in self.stints if s.identity == identity] if identity in paused else []
 
     @property
     def exact(self) -> bool:

@@ -1,13 +1,17 @@
 """Stops runs, and takes the stack back to how it started."""
 
+from typing import Literal
+
 from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
 from labkit._errors import StackError
+from labkit._notebook import overgrown
 from labkit._notebook.dag_files import DagFiles
 from labkit._polling import ticks
 
 DEFAULT_POOL = "default_pool"
 STOP_SECONDS = 90
+PATCH_SECONDS = 45
 
 
 def unfinished_runs(clients: Clients) -> list[tuple[str, str]]:
@@ -15,8 +19,24 @@ def unfinished_runs(clients: Clients) -> list[tuple[str, str]]:
     return [(row["dag_id"], row["run_id"]) for row in clients.metadata.rows(query)]
 
 
-def stop_runs(clients: Clients) -> None:
-    """Fail every unfinished run, and return when no worker is busy."""
+def stop_runs(clients: Clients) -> Literal["failed", "deleted"]:
+    """End every unfinished run, and return when no worker is busy. Says what became of them."""
+    if not overgrown.found(clients):
+        try:
+            _fail_runs(clients)
+        except StackError:
+            # An expansion may have begun just after that look.
+            clients.stack.require_running()
+            if not overgrown.found(clients):
+                raise
+        else:
+            return "failed"
+    overgrown.abandon(clients)
+    _fail_runs(clients)
+    return "deleted"
+
+
+def _fail_runs(clients: Clients) -> None:
     for _ in ticks(STOP_SECONDS, every=0.2):
         # A task can start just as its run is failed, so look at tasks as well as runs.
         stragglers = clients.metadata.rows(
@@ -31,7 +51,7 @@ def stop_runs(clients: Clients) -> None:
         for dag_id, run_id in dict.fromkeys(runs):
             # A refusal, such as a deadlock with the scheduler, is met again on the next round.
             path = route("dags", dag_id, "dagRuns", run_id)
-            clients.airflow.send("PATCH", path, json={"state": "failed"})
+            clients.airflow.send("PATCH", path, json={"state": "failed"}, timeout=PATCH_SECONDS)
         # Only now, or the scheduler would hand the freed slots to the tasks that were waiting.
         clients.mocks.set_gate("cancel")
     raise StackError(

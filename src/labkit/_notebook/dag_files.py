@@ -1,7 +1,9 @@
 """Puts DAG files where Airflow finds them, and waits for its verdict on each."""
 
+import ast
 import contextlib
 import re
+from collections.abc import Mapping
 from datetime import datetime
 
 from labkit._clients.airflow import route
@@ -14,9 +16,23 @@ from labkit._polling import ticks
 FOLDER = "airflow/dags"
 #: Above Airflow's stock five minutes between scans of the folder.
 PARSE_SECONDS = 400
-#: Takes the place of the magic's own line, so that the file's line numbers are the cell's.
-_HEADER = "# Saved from a notebook cell.\n"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+
+
+def _header(constants: Mapping[str, object]) -> str:
+    """Takes the place of the magic's own line, so that the file's line numbers are the cell's."""
+    for name, value in constants.items():
+        try:
+            literal = ast.literal_eval(repr(value)) == value and "\n" not in repr(value)
+        except (ValueError, SyntaxError):
+            literal = False
+        if not (literal and name.isidentifier()):
+            raise LabError(
+                f"{name!r} cannot be written into a DAG file. It must be the name of a plain "
+                "number, string, list or dictionary."
+            )
+    assignments = "".join(f"{name} = {value!r}; " for name, value in constants.items())
+    return f"{assignments}# Saved from a notebook cell.\n"
 
 
 class DagFiles:
@@ -28,13 +44,14 @@ class DagFiles:
         #: The files whose latest text it has not.
         self.rejected: set[str] = set()
 
-    def save(self, dag_id: str, source: str) -> None:
+    def save(self, dag_id: str, source: str, constants: Mapping[str, object] | None = None) -> None:
         """Return once Airflow has parsed `source` and found the DAG `dag_id` in it."""
         if not _NAME.fullmatch(dag_id):
             raise LabError(
                 f"{dag_id!r} is not a DAG id. Use up to 200 letters, digits, dashes, dots and "
                 "underscores, as in `%%dag nightly_load`."
             )
+        header = _header(constants or {})
         self.sources.pop(dag_id, None)
         self.rejected.add(dag_id)
         if "airflow" not in source.lower() or not re.search("dag|asset", source.lower()):
@@ -44,7 +61,7 @@ class DagFiles:
             )
         filename, since = f"{dag_id}.py", self._metadata.now()
         try:
-            stack_files.write(self._clients.stack, f"{FOLDER}/{filename}", _HEADER + source)
+            stack_files.write(self._clients.stack, f"{FOLDER}/{filename}", header + source)
             found = self._await_parse(filename, since)
         except KeyboardInterrupt:
             # Its result could otherwise be taken for that of the next text saved under this name.

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from labkit._evidence import load
-from labkit._evidence.record import Call, Charge, Connection, Query, Record, Try
+from labkit._evidence.record import IDENTITY, Call, Charge, Connection, Query, Record, Stint, Try
 
 BILL_FIELDS = ["cost", "credits", "peak_clusters", "peak_hourly_cost", "minutes"]
-_PRIVATE = ("released", "api_key", "customers")
+_PRIVATE = ("released", "api_key", "customers", "from_triggerer")
 
 
 class Findings(ABC):
@@ -22,7 +22,7 @@ class Findings(ABC):
 
     @property
     def peak_concurrency(self) -> int:
-        """The most calls that were in flight at once, to the two APIs and the warehouse."""
+        """The most calls that were in flight at once, to the APIs and the warehouse."""
         return load.peak_calls(self._record().calls)
 
     @property
@@ -46,6 +46,11 @@ class Findings(ABC):
         return self._table(self._record().tries, Try, ["scheduled", "queued", "start", "end"])
 
     @property
+    def stints(self) -> pd.DataFrame:
+        """Each stretch that a try spent running, deferred or up_for_reschedule."""
+        return self._table(self._record().stints, Stint, ["start", "end"])
+
+    @property
     def errors(self) -> pd.DataFrame:
         """Each failed try, with the exception from its log."""
         failed = [each for each in self._record().tries if each.state == "failed"]
@@ -56,6 +61,21 @@ class Findings(ABC):
     def calls(self) -> pd.DataFrame:
         """Every request, from the mocks' own log. Times are seconds into the run."""
         return self._table(self._record().calls, Call, ["start", "end"])
+
+    @property
+    def pokes(self) -> pd.DataFrame:
+        """Every request for a file, from the supplier's own log. `at` is seconds into the run."""
+        pokes = self._record().pokes
+        table = self._table(pokes, Call, ["start"]).rename(columns={"start": "at"})
+        return table[[*IDENTITY, "status", "at"]].assign(
+            file=[poke.file for poke in pokes],
+            by=["triggerer" if poke.from_triggerer else "worker" for poke in pokes],
+        )
+
+    @property
+    def emails(self) -> pd.DataFrame:
+        """Each user and campaign that the mail API accepted, sorted."""
+        return pd.DataFrame(sorted(self._record().emails), columns=["user", "campaign"])
 
     @property
     def queries(self) -> pd.DataFrame:
@@ -85,15 +105,22 @@ class Findings(ABC):
         """The billing API's ledger."""
         return self._table(self._record().charges, Charge)
 
-    def timeline(self, *, limit: int | str | None = None, title: str | None = None) -> None:
+    def timeline(
+        self,
+        *,
+        limit: float | str | None = None,
+        title: str | None = None,
+        tasks: Sequence[str] | None = None,
+    ) -> None:
         """Plot each task's waiting and running time above the load on the resource that it used.
 
-        `limit` is drawn as a line: a number, or the name of a pool for its size.
+        `limit` is drawn as a line: a number, or the name of a pool for its size. For sensors
+        it is seconds after the first poke. `tasks` names the tasks to show, if not all.
         """
         # matplotlib takes a second to import, which the command line should not pay.
         from labkit._plots import timeline
 
-        timeline.show(self._record(), limit=limit, title=title)
+        timeline.show(self._record(), limit=limit, title=title, task_ids=tasks)
 
     @abstractmethod
     def _record(self) -> Record: ...

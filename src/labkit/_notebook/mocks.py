@@ -1,4 +1,4 @@
-"""`lab.warehouse` and `lab.billing`: the settings of the two mocks that have any."""
+"""`lab.warehouse`, `lab.billing` and `lab.supplier`: the settings of the mocks that have any."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -82,3 +82,26 @@ class BillingApi:
         }
         with self._desk.working() as clients:
             clients.mocks.configure("billing", _plain(settings))
+
+
+class Supplier:
+    """The file server that sensors wait for. Each run finds it empty."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    def configure(
+        self,
+        *,
+        arrivals: Mapping[str, float] | None = None,
+        errors: Mapping[str, list[int]] | None = None,
+    ) -> None:
+        """Set it up for the runs that follow. An option left out goes back to its default.
+
+        `arrivals` gives the seconds from the first request for a file until it is there.
+        `errors` gives the requests for a file that get a 503, counted from 1.
+        """
+        with self._desk.working() as clients:
+            clients.mocks.configure(
+                "supplier", {"arrivals": arrivals or {}, "errors": errors or {}}
+            )

@@ -10,6 +10,7 @@ from labkit._clients.clients import Clients
 from labkit._errors import LabError
 from labkit._evidence import stalls
 from labkit._evidence.record import (
+    IDENTITY,
     Bill,
     Call,
     Charge,
@@ -17,6 +18,7 @@ from labkit._evidence.record import (
     Query,
     Record,
     Resize,
+    Stint,
     Try,
     WarehouseHistory,
 )
@@ -32,6 +34,14 @@ _TRIES = f"""
     FROM (SELECT {_TRY_COLUMNS} FROM task_instance_history WHERE {_IN_RUNS}
           UNION ALL SELECT {_TRY_COLUMNS} FROM task_instance WHERE {_IN_RUNS}) tries
     ORDER BY dag_id, run_id, task_id, map_index, try_number, state = 'up_for_retry'"""
+_STINTS = f"""
+    SELECT * FROM (
+        SELECT {", ".join(IDENTITY)}, event AS state, date_part('epoch', dttm) AS start,
+               date_part('epoch', lead(dttm) OVER try) AS end
+        FROM log WHERE {_IN_RUNS} AND event IN ('running', 'deferred', 'up_for_reschedule',
+                                               'up_for_retry', 'success', 'failed', 'skipped')
+        WINDOW try AS (PARTITION BY {", ".join(IDENTITY)} ORDER BY dttm)) events
+    WHERE state IN ('running', 'deferred', 'up_for_reschedule') ORDER BY start"""
 # The scheduler decides from the newest serialized version, since this bundle has no versions.
 _UNFINISHED_RUNS = """
     SELECT dag_id, run_id, state, is_paused, is_stale, max_active_tasks, max_active_runs,
@@ -55,18 +65,26 @@ def record(
     with clients.metadata.snapshot():
         states = clients.metadata.rows(f"SELECT state FROM dag_run WHERE {_IN_RUNS}", keys)
         tries = clients.metadata.rows(_TRIES, keys)
+        stints = clients.metadata.rows(_STINTS, keys)
     if len(states) < len(runs):
         raise LabError("This run has been deleted from Airflow. Start it again.")
     seen = clients.mocks.record(after_call=after_call)
+    read_at = clients.metadata.now().timestamp()
+    ended = {_identity(each): each["end"] for each in tries}
+    for stint in stints:
+        # The log has no event for a try that was ended from outside.
+        stint["end"] = stint["end"] or max(ended.get(_identity(stint)) or read_at, stint["start"])
     return Record(
         began=began,
-        read_at=clients.metadata.now().timestamp(),
+        read_at=read_at,
         run_states=tuple(row["state"] for row in states),
         tries=tuple(Try(**row) for row in tries),
+        stints=tuple(Stint(**row) for row in stints),
         calls=tuple(Call(*(call[field.name] for field in fields(Call))) for call in seen["calls"]),
         warehouse=_warehouse(seen["warehouse"], tries),
         connections=tuple(Connection(**row) for row in seen["connections"]),
         charges=tuple(Charge(**row) for row in seen["charges"]),
+        arrivals=seen["arrivals"],
         resizes=tuple(resizes),
     )
 
@@ -93,7 +111,7 @@ def _warehouse(history: dict[str, Any], tries: list[dict[str, Any]]) -> Warehous
 
 
 def _identity(row: dict[str, Any]) -> tuple[object, ...]:
-    return tuple(row[name] for name in ("dag_id", "run_id", "task_id", "map_index", "try_number"))
+    return tuple(row[name] for name in IDENTITY)
 
 
 def error(clients: Clients, failed: Try) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, Self
 
-from labkit._clients.airflow import route
 from labkit._errors import LabError
 from labkit._evidence.record import Record, Resize, Try
 from labkit._evidence.stalls import RunKey
@@ -72,8 +71,8 @@ class Run(Findings):
         """Fail the run, and wait until its tasks have ended."""
         if self._final is None:
             with self._desk.working() as clients:
-                cleanup.stop_runs(clients)
-                self._record()
+                if cleanup.stop_runs(clients) == "failed":
+                    self._record()
 
     def __repr__(self) -> str:
         return f"<Run of {', '.join(dag_id for dag_id, _ in self._keys)}>"
@@ -85,9 +84,7 @@ class Run(Findings):
             for dag_id, conf in requests:
                 if self._keys:
                     self._settle(timeout)
-                body = {"logical_date": None, "conf": conf}
-                answer = clients.airflow.call("POST", route("dags", dag_id, "dagRuns"), json=body)
-                self._keys.append((dag_id, answer["dag_run_id"]))
+                self._keys.append(clients.airflow.trigger(dag_id, conf))
                 # The runs before this one may have finished already.
                 self._final = None
         return self

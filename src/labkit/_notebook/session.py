@@ -17,11 +17,11 @@ import psycopg
 from labkit._clients.airflow import USERNAME
 from labkit._errors import LabError
 from labkit._evidence import stalls
-from labkit._notebook import cleanup, live, readings, stack_files
+from labkit._notebook import cleanup, expansion, live, readings, stack_files
 from labkit._notebook.desk import Desk
-from labkit._notebook.mocks import BillingApi, Warehouse
+from labkit._notebook.mocks import BillingApi, Supplier, Warehouse
 from labkit._notebook.pools import Pools
-from labkit._notebook.run import TIMEOUT_SECONDS, Request, Run
+from labkit._notebook.run import TIMEOUT_SECONDS, Request, Run, RunTimeoutError
 from labkit._stack.runtime import SERVICES
 from labkit._stack.stack import Stack
 from labkit._stack.steps import last_lines
@@ -44,12 +44,16 @@ class Session:
         self.pools = Pools(self._desk)
         self.warehouse = Warehouse(self._desk)
         self.billing = BillingApi(self._desk)
+        self.supplier = Supplier(self._desk)
 
-    def dag(self, dag_id: str, source: str) -> None:
-        """What `%%dag` does: save `source` as a DAG file, and wait until Airflow has parsed it."""
+    def dag(self, dag_id: str, source: str, *, using: Mapping[str, Any] | None = None) -> None:
+        """What `%%dag` does: save `source` as a DAG file, and wait until Airflow has parsed it.
+
+        `using` gives constants, which are defined on the file's first line.
+        """
         with self._desk.working():
             # Python accepts a byte-order mark only as the very first thing in a file.
-            self._desk.dags.save(dag_id, source.removeprefix("\ufeff"))
+            self._desk.dags.save(dag_id, source.removeprefix("\ufeff"), using)
 
     def run(
         self,
@@ -81,6 +85,30 @@ class Session:
             run = self._launch(_requests(dag_ids, conf), timeout)
             run._settle(timeout)
         return run
+
+    def measure_expansion(
+        self,
+        dag_id: str,
+        *,
+        canary: str,
+        conf: Mapping[str, Any] | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> "pd.Series[float]":
+        """Run a DAG until its mapped task has been expanded, time that, and stop the run.
+
+        The DAG `canary` is triggered at the moment when the lists are ready.
+        """
+        [request] = _requests([dag_id], conf)
+        with self._desk.working() as clients:
+            self._require_runnable([dag_id, canary])
+            self._stop_earlier_runs()
+            try:
+                figures = expansion.Measurement(self._desk, canary).take(request, timeout)
+            except RunTimeoutError:
+                cleanup.stop_runs(clients)
+                raise
+            cleanup.stop_runs(clients)
+        return pd.Series(figures).round(1)
 
     def why(self, run: Run) -> pd.DataFrame:
         """Which limit holds each of the run's waiting tasks, at this moment."""

@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from labkit._errors import LabError
 from labkit._evidence.record import Query, Record, Try
 from labkit._plots import style
 
@@ -15,13 +17,18 @@ PHASES = {
     "queued": (style.ORANGE, "queued"),
     "running": (style.BLUE, "running"),
     "failed": (style.RED, "ran and failed"),
+    "deferred": (style.SKY, "deferred"),
+    "up_for_reschedule": (style.PINK, "up_for_reschedule"),
 }
 #: Above this many rows, only each task is labelled, not each of its mapped instances.
 LABELLED_ROWS = 10
 
 
-def rows_of(record: Record) -> list[list[Try]]:
-    """The tries of each task instance: by run, then by task in the order they began."""
+def rows_of(record: Record, task_ids: Sequence[str] | None) -> list[list[Try]]:
+    """The tries of each task instance: by run, then by task as named or in the order they began."""
+    known = sorted({each.task_id for each in record.tries})
+    if task_ids is not None and (not task_ids or not set(task_ids) <= set(known)):
+        raise LabError(f"`tasks` takes a list of this run's tasks: {', '.join(known)}.")
     began: dict[tuple[str, ...], float] = {}
     for each in record.tries:
         for group in ((each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)):
@@ -29,31 +36,43 @@ def rows_of(record: Record) -> list[list[Try]]:
 
     def place(each: Try) -> tuple[object, ...]:
         run, task = (each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)
-        return began[run], run, began[task], task, each.map_index
+        order = task_ids.index(each.task_id) if task_ids else began[task]
+        return began[run], run, order, task, each.map_index
 
-    return [list(tries) for _, tries in groupby(sorted(record.tries, key=place), key=place)]
+    shown = [each for each in record.tries if each.task_id in (task_ids or known)]
+    return [list(tries) for _, tries in groupby(sorted(shown, key=place), key=place)]
 
 
-def _phases(each: Try, until: float) -> Iterator[tuple[str, float, float]]:
+def _phases(each: Try, record: Record) -> Iterator[tuple[str, float, float]]:
+    if stints := record.stints_if_paused(each):
+        for stint in stints:
+            failed = each.state == "failed" and stint is stints[-1] and stint.state == "running"
+            yield "failed" if failed else stint.state, stint.start, stint.end
+        return
     ran = "failed" if each.state == "failed" else "running"
     marks = [("waiting", each.scheduled), ("queued", each.queued), (ran, each.start)]
     reached = [(phase, at) for phase, at in marks if at is not None]
-    ends = [at for _, at in reached[1:]] + [each.end or until]
+    ends = [at for _, at in reached[1:]] + [each.end or record.read_at]
     for (phase, start), end in zip(reached, ends, strict=False):
         if end > start:
             yield phase, start, end
 
 
 def draw(axes: Axes, record: Record, rows: list[list[Try]]) -> None:
-    drawn = {"waiting", "queued", "running"}
+    key = draw_bars(axes, record, rows, height=0.8)
+    axes.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def draw_bars(axes: Axes, record: Record, rows: list[list[Try]], *, height: float) -> list[Artist]:
+    """Returns the key to their colours."""
+    drawn = set()
     for position, tries in enumerate(rows):
-        for phase, start, end in (bar for t in tries for bar in _phases(t, record.read_at)):
-            axes.barh(position, end - start, left=start - record.began, color=PHASES[phase][0])
+        for phase, start, end in (bar for t in tries for bar in _phases(t, record)):
+            axes.barh(position, end - start, height, start - record.began, color=PHASES[phase][0])
             drawn.add(phase)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     label_rows(axes, [tries[0] for tries in rows])
-    key = [Patch(color=c, label=label) for phase, (c, label) in PHASES.items() if phase in drawn]
-    axes.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
+    return [Patch(color=c, label=label) for phase, (c, label) in PHASES.items() if phase in drawn]
 
 
 def label_rows(axes: Axes, rows: Sequence[Try | Query]) -> None:

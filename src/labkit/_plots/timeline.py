@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 
 from matplotlib.axes import Axes
@@ -10,18 +10,23 @@ from matplotlib.axes import Axes
 from labkit._errors import LabError
 from labkit._evidence import connections, load
 from labkit._evidence.record import Record, Try
-from labkit._plots import style, tasks, warehouse
+from labkit._plots import pokes, style, tasks, warehouse
 
-Limit = int | str | None
+Limit = float | str | None
 
 
-def show(record: Record, *, limit: Limit, title: str | None) -> None:
+def show(
+    record: Record, *, limit: Limit, title: str | None, task_ids: Sequence[str] | None
+) -> None:
     if isinstance(limit, str) and limit not in {resize.pool for resize in record.resizes}:
         raise LabError(f"No pool was called {limit} in this run. Give a pool's name or a number.")
     if record.warehouse.queries:
         _on_the_models_clock(record, limit, title)
         return
-    rows = tasks.rows_of(record)
+    rows = tasks.rows_of(record, task_ids)
+    if record.pokes and all(call.path.startswith("/supplier/") for call in record.calls):
+        pokes.show(record, rows, None if isinstance(limit, str) else limit, title)
+        return
     if not record.connections and not record.calls:
         _tasks_alone(record, rows, title or "No call reached a resource")
         return
@@ -73,7 +78,7 @@ def _inventory_finding(record: Record, limit: Limit) -> str:
     finding = f"At the peak, {calls} calls kept {workers} of the API's workers busy"
     if calls <= 1:
         finding = "The API never had more than one call"
-    if isinstance(limit, int):
+    if isinstance(limit, int | float):
         return f"{finding}: {'over' if workers > limit else 'within'} the limit of {limit}"
     return finding
 
@@ -125,6 +130,7 @@ def _draw_answers(axes: Axes, record: Record) -> None:
 def _draw_limit(axes: Axes, record: Record, limit: Limit) -> None:
     if limit is None:
         return
+    steps: list[tuple[float, float]]
     if isinstance(limit, str):
         steps = [(each.at, each.slots) for each in record.resizes if each.pool == limit]
     else:

@@ -17,7 +17,7 @@ _PHASES = {
 _KINDS = {"heavy": style.SKY, "light": style.GREEN, "ddl": style.PINK}
 
 
-def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: int | None) -> None:
+def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: float | None) -> None:
     groups = list(dict.fromkeys(map(_group, history.queries)))
     rows = sorted(history.queries, key=lambda query: groups.index(_group(query)))
     drawn = set()
@@ -51,7 +51,7 @@ def _phases(query: Query, now: float) -> Iterator[tuple[str, float, float]]:
             yield phase, start, end
 
 
-def _draw_seats(axes: Axes, history: WarehouseHistory, limit: int | None) -> None:
+def _draw_seats(axes: Axes, history: WarehouseHistory, limit: float | None) -> None:
     bars = [(query.kind, *bar) for query in history.queries for bar in _phases(query, history.now)]
     layers = {
         (f"{kind}, running", colour): [

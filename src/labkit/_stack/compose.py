@@ -119,6 +119,12 @@ class ComposeRuntime(Runtime):
         with self._engine() as api:
             api.kill(container)
 
+    def revive(self, service: str) -> None:
+        container = self._container(service)["Id"]
+        with self._engine() as api:
+            api.wait(container)
+            api.start(container)
+
     def logs(self, service: str) -> str:
         container = self._container(service)["Id"]
         with self._engine() as api:

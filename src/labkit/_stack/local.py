@@ -107,6 +107,15 @@ class LocalRuntime(Runtime):
     def kill(self, service: str) -> None:
         kill_all(self._tree(service))
 
+    def revive(self, service: str) -> None:
+        # supervisord refuses to start a program until it has noticed its death.
+        for _ in ticks(30):
+            if self.exit_codes().get(service) is not None:
+                with self._server() as server:
+                    server.supervisor.startProcess(service)
+                return
+        raise StackError(f"The {service} service could not be restarted. Run `./labctl up`.")
+
     def logs(self, service: str) -> str:
         log = self._data / "logs" / f"{service}.log"
         if not log.exists():
@@ -122,14 +131,16 @@ class LocalRuntime(Runtime):
     def _programs(self) -> dict[str, dict[str, Any]]:
         if not self._supervisor.running:
             return {}
-        login = f"labkit:{self._settings.read()['password']}"
-        url = f"http://{login}@127.0.0.1:{self.port('supervisor')}/RPC2"
         try:
-            with xmlrpc.client.ServerProxy(url) as server:
+            with self._server() as server:
                 programs = cast(list[dict[str, Any]], server.supervisor.getAllProcessInfo())
         except (OSError, xmlrpc.client.Error):
             return {}
         return {program["name"]: program for program in programs if program["start"]}
+
+    def _server(self) -> xmlrpc.client.ServerProxy:
+        login = f"labkit:{self._settings.read()['password']}"
+        return xmlrpc.client.ServerProxy(f"http://{login}@127.0.0.1:{self.port('supervisor')}/RPC2")
 
     def _environment(self) -> dict[str, str]:
         """Built from nothing, so that a learner's own AIRFLOW_* or PG* variables stay out."""

@@ -90,5 +90,9 @@ class Runtime(ABC):
         """SIGKILL the service's whole process tree."""
 
     @abstractmethod
+    def revive(self, service: str) -> None:
+        """Start a service that has been killed. It need not be healthy on return."""
+
+    @abstractmethod
     def logs(self, service: str) -> str:
         """What the service has written since the stack started."""

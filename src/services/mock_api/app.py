@@ -5,10 +5,12 @@ import contextlib
 from collections.abc import AsyncIterator
 
 import psycopg
-from fastapi import FastAPI, HTTPException
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 
 from services import settings
-from services.mock_api import billing, control, inventory, statements
+from services.mock_api import billing, control, inventory, mail, statements, supplier
 from services.mock_api.holding import databases, gate
 from services.mock_api.request_log import LogRequests
 from services.scheduler_watch import observe
@@ -32,7 +34,7 @@ async def watch() -> None:
                 while True:
                     seen = await observe(metadata, workers=workers)
                     await databases.look(seen.tries)
-                    gate.update(seen)
+                    gate.update(seen, waiting=supplier.supplier.waiting)
                     await databases.act()
                     await asyncio.sleep(WATCH_INTERVAL_SECONDS)
         watching.clear()
@@ -48,8 +50,15 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 app = FastAPI(title="Copperpot's mocks", lifespan=lifespan, docs_url=None, redoc_url=None)
 app.add_middleware(LogRequests)
-for routes in (inventory, billing, statements, control):
+for routes in (inventory, billing, statements, supplier, mail, control):
     app.include_router(routes.router)
+
+
+@app.exception_handler(RequestValidationError)
+async def name_the_fields(request: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer quotes the input, and fails if JSON cannot hold it."""
+    problems = [{"loc": each["loc"], "msg": each["msg"]} for each in error.errors()]
+    return JSONResponse({"detail": problems}, 422)
 
 
 @app.get("/health")

@@ -9,9 +9,11 @@ from pydantic import Field
 from services import settings
 from services.gate import Mode
 from services.mock_api import billing as billing_api
+from services.mock_api import supplier as supplier_api
 from services.mock_api.billing import billing
 from services.mock_api.holding import databases, gate, warehouse
 from services.mock_api.request_log import calls
+from services.mock_api.supplier import supplier
 from services.shop.databases import restore_rows
 from services.warehouse import model, rules
 
@@ -30,6 +32,7 @@ async def begin() -> dict[str, int]:
     """Before each run."""
     warehouse.begin()
     billing.begin()
+    supplier.begin()
     await databases.begin()
     return {"last_call": calls[-1].id if calls else 0}
 
@@ -38,6 +41,7 @@ async def begin() -> dict[str, int]:
 async def restore() -> None:
     """Every setting and every row as at the start."""
     warehouse.settings, billing.settings = rules.Settings(), billing_api.Settings()
+    supplier.settings = supplier_api.Settings()
     await begin()
     await databases.resume_replica()
     await restore_rows()
@@ -50,6 +54,7 @@ async def read_record(after: int = 0) -> dict[str, object]:
         "warehouse": warehouse.history(),
         "connections": databases.history(),
         "charges": billing.ledger,
+        "arrivals": supplier.arrivals,
     }
 
 
@@ -71,6 +76,11 @@ async def release_gate() -> None:
 @router.put("/billing", status_code=204)
 async def configure_billing(wanted: billing_api.Settings) -> None:
     billing.settings = wanted
+
+
+@router.put("/supplier", status_code=204)
+async def configure_supplier(wanted: supplier_api.Settings) -> None:
+    supplier.settings = wanted
 
 
 @router.put("/warehouse", status_code=204)

@@ -27,3 +27,11 @@ def trading_days(random: Random, count: int) -> list[str]:
     """Each has sales in the database `analytics`, and is quick to reconcile."""
     ordinary = [day for day in range(1, 31) if day != 15]
     return [f"2026-03-{day:02}" for day in random.sample(ordinary, count)]
+
+
+def files(random: Random, count: int) -> list[str]:
+    return [f"stock_{number}.csv" for number in random.sample(range(1000, 10_000), count)]
+
+
+def campaigns(random: Random, count: int) -> list[str]:
+    return [f"offer_{number}" for number in random.sample(range(1000, 10_000), count)]

@@ -1,0 +1,129 @@
+"""Lab 08's exercises. Each is judged on the exact pairs mailed, and on the rows that it took."""
+
+from itertools import product
+from random import Random
+
+from labkit._course import judging
+from labkit._course.checks import shop_data
+from labkit._course.exercise import Exercise, NotYet
+from labkit._evidence.record import Record
+from labkit._notebook.session import Session
+
+POOL = "api_mail_shared"
+CAP = 12
+CAMPAIGNS = ("kettles", "knives", "linen", "pans")
+
+
+def _mapped_rows(record: Record) -> int:
+    """Of the most widely mapped task, since a right answer may have several."""
+    return max(each.map_index + 1 for each in record.tries)
+
+
+def _require_pairs(record: Record, pairs: list[tuple[int, str]]) -> None:
+    judging.require_each_once(record.emails, pairs, "emails")
+    if (rows := _mapped_rows(record)) > len(pairs):
+        raise NotYet(
+            seen=f"the right emails, but {rows} task instances for {len(pairs)} pairs.",
+            wanted="no row for a pair that is not wanted. One that skips costs as much to make.",
+        )
+
+
+def only_the_pairs(session: Session, random: Random) -> str:
+    users, campaigns = shop_data.customers(random, 3), shop_data.campaigns(random, 3)
+    # A user and a campaign each occur twice, so that no dictionary can hold the pairs.
+    users, campaigns = [*users, users[0]], [campaigns[1], *campaigns]
+    random.shuffle(pairs := list(zip(users, campaigns, strict=True)))
+    conf = {"users": [user for user, _ in pairs], "campaigns": [name for _, name in pairs]}
+    _require_pairs(judging.run_to_success(session, ["win_back"], conf), pairs)
+    return "Each of the 4 pairs was mailed once, and no row was made for any other."
+
+
+def join_upstream(session: Session, random: Random) -> str:
+    judging.start_afresh(session)
+    campaigns = random.sample(CAMPAIGNS, 3)
+    rows = session._desk.clients.databases["users"].table(
+        """SELECT customer_id, array_agg(campaign), bool_or(cancelled) FROM subscriptions
+           WHERE campaign = ANY(%s) GROUP BY 1 ORDER BY 1""",
+        [campaigns],
+    )[1]
+    # One user of each kind, so that the counts in a verdict are the same for any seed.
+    two, one, cancelled = (
+        random.choice([row for row in rows if (len(row[1]), row[2]) == kind])
+        for kind in ((2, False), (1, False), (1, True))
+    )
+    other = random.choice(sorted(set(range(1, 1001)) - {row[0] for row in rows}))
+    conf = {
+        "users": random.sample([two[0], one[0], cancelled[0], other], 4),
+        "campaigns": campaigns,
+    }
+    record = judging.run_to_success(session, ["newsletter"], conf)
+    _require_pairs(record, [(user, name) for user, names, _ in (two, one) for name in names])
+    return "Of 12 possible pairs, the 3 with a live subscription were mailed, and no others made."
+
+
+def cap_the_product(session: Session, random: Random) -> str:
+    for users, campaigns in ((4, 4), (CAP + 1, 1)):
+        conf = {
+            "users": shop_data.customers(random, users),
+            "campaigns": shop_data.campaigns(random, campaigns),
+        }
+        record = judging.run_to_the_end(session, [("announce", conf)])
+        if record.state != "failed" or record.emails or _mapped_rows(record):
+            raise NotYet(
+                seen=f"for {users} × {campaigns} pairs, {_mapped_rows(record)} mapped rows were "
+                f"made, {len(record.emails)} emails went out, and the run was `{record.state}`.",
+                wanted=f"above {CAP} pairs the run fails, with no mapped row and no email.",
+            )
+    everyone, names = shop_data.customers(random, 6), shop_data.campaigns(random, 2)
+    record = judging.run_to_success(session, ["announce"], {"users": everyone, "campaigns": names})
+    _require_pairs(record, list(product(everyone, names)))
+    return f"Two runs above the cap failed before any row was made, and one of {CAP} went through."
+
+
+EXERCISES = [
+    Exercise(
+        name="only_the_pairs",
+        dag_id="win_back",
+        judge=only_the_pairs,
+        starter_pools={POOL: 16},
+        hints=(
+            "Two arguments to `expand` multiply. You need one list, in which each item is a pair.",
+            "Build it in a task, for `expand_kwargs`. Or use `users().zip(campaigns())`.",
+            'Return `[{"user": u, "campaign": c} for u, c in zip(users, campaigns, strict=True)]` '
+            "from a task `pairs`, and write `send.expand_kwargs(pairs(users(), campaigns()))`.",
+        ),
+        lesson="Airflow's own `zip` stops at the shorter list without a word. Python's, with "
+        "`strict=True`, fails instead, which is what you want when two lists should match.",
+    ),
+    Exercise(
+        name="join_upstream",
+        dag_id="newsletter",
+        judge=join_upstream,
+        starter_pools={POOL: 16},
+        hints=(
+            "The starter asks the database about one pair at a time, after a row has been made "
+            "for it. Ask once, before.",
+            "psycopg turns a list into an array, so `WHERE customer_id = ANY(%(users)s)` works. "
+            "Remember the cancelled subscriptions.",
+            "In a task `pairs`, select `customer_id, campaign` with `get_records`, make a "
+            "dictionary of each row, and pass the list to `send.expand_kwargs`.",
+        ),
+        lesson="A database discards a pair in a microsecond. Airflow needs a row, a scheduling "
+        "decision and a process to do the same.",
+    ),
+    Exercise(
+        name="cap_the_product",
+        dag_id="announce",
+        judge=cap_the_product,
+        starter_pools={POOL: 16},
+        hints=(
+            "Each list can be short while their product is not. Where are both lengths known?",
+            "A task that is given both lists can raise before it returns. `send` must depend on "
+            "what that task returns. Do not cut the list short: nobody would notice.",
+            "In a task `pairs`, raise `AirflowFailException` if `len(users) * len(campaigns)` is "
+            "above the cap. Otherwise return the pairs, for `expand_kwargs`.",
+        ),
+        lesson="Multiply the lengths before you build the list, and put the arithmetic in the "
+        "message. `AirflowFailException` spares you the retries, which would find the same lists.",
+    ),
+]

@@ -1,0 +1,132 @@
+"""Lab 06's exercises. Each is judged on Airflow's tries and the supplier's log."""
+
+from collections.abc import Mapping
+from random import Random
+
+from labkit._course import judging
+from labkit._course.checks import sensor_judging, shop_data
+from labkit._course.exercise import Exercise, Question
+from labkit._evidence.record import Record
+from labkit._notebook.session import Session
+
+EARLIEST, LATEST = 8, 15
+#: The question on the longest wait is in minutes, and its run is this many times as fast.
+MINUTES_PER_SECOND = 5
+POKE_MINUTES, TIMEOUT_MINUTES, DELAY_MINUTES = 20, 30, 5
+
+_SENSORS = """
+from datetime import timedelta
+from airflow.providers.http.sensors.http import HttpSensor
+from airflow.sdk import DAG
+
+def sensor(name, **options):
+    HttpSensor(task_id=name, http_conn_id="supplier", endpoint=f"/files/{name}", **options)
+
+with DAG("unseen_settings", default_args={"retry_delay": timedelta(seconds=1)}):
+    sensor("a", poke_interval=5, timeout=8, retries=2)
+    sensor("b", poke_interval=9, timeout=3, execution_timeout=timedelta(seconds=6), retries=1)
+    sensor("c", poke_interval=4, timeout=6, retries=2)
+
+with DAG("worst_night"):
+    sensor("stock", **WORST_NIGHT, retry_delay=timedelta(seconds=DELAY), retries=2)
+"""
+
+
+def _run(session: Session, dag_id: str) -> Record:
+    times = {"poke_interval": POKE_MINUTES, "timeout": TIMEOUT_MINUTES}
+    scaled = {
+        "WORST_NIGHT": {name: minutes / MINUTES_PER_SECOND for name, minutes in times.items()},
+        "DELAY": DELAY_MINUTES / MINUTES_PER_SECOND,
+    }
+    session.dag("unseen_settings", _SENSORS, using=scaled)
+    return judging.run_to_the_end(session, [(dag_id, {})])
+
+
+def unseen_settings(session: Session) -> Record:
+    session.supplier.configure(errors={"c": [2]})
+    return _run(session, "unseen_settings")
+
+
+def counts(record: Record) -> Mapping[str, float]:
+    return {
+        f"{task}_{kind}": sum(each.task_id == task for each in events)
+        for task in "abc"
+        for kind, events in (("tries", record.tries), ("pokes", record.pokes))
+    }
+
+
+def worst_night(session: Session) -> Record:
+    session.supplier.configure(errors={"stock": [3, 6]})
+    return _run(session, "worst_night")
+
+
+def minutes_waited(record: Record) -> Mapping[str, float]:
+    """From the counts, which leave out the time that Airflow takes to start a try."""
+    sleeps, delays = len(record.pokes) - len(record.tries), len(record.tries) - 1
+    return {"minutes": sleeps * POKE_MINUTES + delays * DELAY_MINUTES}
+
+
+def patient_and_punctual(session: Session, random: Random) -> str:
+    late, lost = shop_data.files(random, 2)
+    session.supplier.configure(
+        arrivals={late: 5}, errors={late: [1, 2, 4], lost: list(range(3, 1000, 3))}
+    )
+    record = sensor_judging.run_both(session, "careful", late, lost, deadline=LATEST)
+    sensor_judging.require_found(record, late)
+    sensor_judging.require_gave_up(record, lost, EARLIEST, LATEST, state="failed")
+    sensor_judging.require_pace(record, seconds=1)
+    return "The sensor rode out the errors, found the late file, and gave up on the other in time."
+
+
+EXERCISES = [
+    Question(
+        name="predict_the_counts",
+        experiment=unseen_settings,
+        figures=counts,
+        starter={
+            "a_tries": 2,
+            "a_pokes": 2,
+            "b_tries": 1,
+            "b_pokes": 0,
+            "c_tries": 2,
+            "c_pokes": 2,
+        },
+        hints=(
+            "Write down the second of each poke, from 0. After each, ask whether `timeout` has "
+            "passed. Between them, ask whether `execution_timeout` strikes.",
+            "`b` is asleep from second 0 until second 9. Which of its two limits can act on a "
+            "sleeping sensor, and does that one allow a retry?",
+            "`c` loses its first try at the second poke. The next try has a new clock, and runs "
+            "into `timeout`, after which there is no third.",
+        ),
+        lesson="The shorter limit need not be the one that acts: `timeout` is only looked at "
+        "after a poke.",
+    ),
+    Exercise(
+        name="patient_and_punctual",
+        dag_id="careful",
+        judge=patient_and_punctual,
+        hints=(
+            "Retries will get you past the errors. What does each of them do to the `timeout`?",
+            "Keep it all in one try, and so under one clock: an error has to count as not yet.",
+            "Add `silent_fail=True`. Or, more narrowly, "
+            '`response_error_codes_allowlist=["404", "503"]`.',
+        ),
+        lesson="A deadline holds only within one try. Name the errors that mean not yet, so that "
+        "a wrong password still fails at once.",
+    ),
+    Question(
+        name="longest_wait",
+        experiment=worst_night,
+        figures=minutes_waited,
+        starter={"minutes": 30},
+        hints=(
+            "At which minute does a try make its last poke, if every answer is not yet?",
+            "That poke is followed by the test of `timeout`, unless it raises. Then there is a "
+            "retry, with a new clock.",
+            "Three tries of the greatest length, and the two delays between them.",
+        ),
+        lesson="An alert or an SLA that is set from `timeout` alone is wrong by a factor of "
+        "`retries` + 1, and more. Airflow's own delays come on top.",
+    ),
+]
