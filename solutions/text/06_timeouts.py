@@ -26,8 +26,8 @@
 #
 # **Going further: 30 minutes.** `soft_fail`, `silent_fail` and `never_fail`, backoff, and the longest that a sensor can wait.
 #
-# The times are short, so that you need not wait. Each limit lies midway between two pokes, where a slow machine cannot change a count. The figures that are usually
-# quoted are for `POKE = 9`, `TIMEOUT = 60` and `SHORT = 30`, with which the first run takes four minutes.
+# The times are short, so that you need not wait. Each limit that is reached lies midway between two pokes, where a slow machine cannot change a count. For longer
+# experiments, try `POKE = 9`, `TIMEOUT = 60` and `SHORT = 30`. The first run then takes four minutes, and the formulas follow, but the figures in the text are for the values below.
 
 # %% tags=["parameters"]
 POKE = 6  # seconds between pokes
@@ -223,7 +223,7 @@ pokes.groupby("task_id").agg(
 # | returns false | not yet | `poke_interval` | it is `running`, and holds its slot | `timeout` |
 # | raises | something is broken | `retry_delay`, and the time to start a process | it is `up_for_retry`, and holds nothing | `retries` |
 #
-# A thousand false pokes use up no retry, and call no callback. One exception uses up a try, whatever is left of the `timeout`. With the default
+# A thousand false pokes use up no retry, and call no callback. One exception uses up a try, whatever is left of the `timeout`, and **the next try starts that clock again from zero**. With the default
 # `retries=0`, one dropped connection in a six-hour wait fails the task.
 #
 # ## 3. "The two timeouts are the same"
@@ -309,7 +309,7 @@ lab.check("predict_the_counts", answer=counts)
 # - **Pokes are at least a second apart.**
 #
 # Try retries first, and look at the timeline. `HttpSensor` also has an argument `response_error_codes_allowlist`: the statuses, as strings, that it
-# takes for "not yet".
+# takes for "not yet". Its default is `["404"]`.
 
 # %% starter="patient_and_punctual"
 # %%dag careful
@@ -423,7 +423,7 @@ flags()
 #
 # <details><summary>Answer</summary>
 #
-# No, and yes. In this version `never_fail` does not even cover the sensor's own `timeout`.
+# No, and yes. In this mode, `never_fail` does not even cover the sensor's own `timeout`.
 #
 # </details>
 
@@ -438,11 +438,11 @@ ends.unstack().loc[
 # %% [markdown]
 # An arrow is a retry, and the alarm is `execution_timeout`.
 #
-# - **`soft_fail`** skips when time runs out. It suits a file that is optional. A broken server still fails the task, as it should.
+# - **`soft_fail`** skips when `timeout` runs out. It suits a file that is optional. A broken server still fails the task, as it should.
 # - **`silent_fail`** logs an exception and takes it for "not yet". The sensor whose poke raises has one try: it went on poking until its `timeout`.
 # - **`never_fail`** skips at the first exception in a poke. One dropped connection, and the day's import is skipped in a green run.
 #
-# The bottom row is the same for all four, because the flags are applied in an `except` around the poke. A sensor spends nearly all of its time asleep, outside that
+# The bottom row is the same for all four, because the alarm meets a flag only in an `except` around the poke. (`soft_fail` is also read where `timeout` is tested, and `never_fail` is not.) A sensor spends nearly all of its time asleep, outside that
 # `except`. So `soft_fail` with `execution_timeout` fails almost every time, and now and then skips.
 #
 # A skip passes down to the tasks that follow, and calls no `on_failure_callback`. If someone must hear of a missing file, use `on_skipped_callback`.
@@ -505,7 +505,7 @@ run.timeline(
 # By `airflow.sdk.bases.sensor:BaseSensorOperator._get_next_poke_interval`, the first gap lies between half of `poke_interval` and the whole, and each
 # range is twice the last: 2–3, 4–7, 8–15 seconds. The place in the range comes from a hash of the start time, so your picture will differ.
 #
-# Backoff saves pokes, and pays in reaction time: after a wait of two hours, the next gap can be as long again. Always give it a `max_wait`.
+# Backoff saves pokes, and pays in reaction time: after a wait of two hours, the next gap can be longer than those two hours. Always give it a `max_wait`.
 #
 # ## Exercise 3: the longest wait
 #
@@ -554,7 +554,7 @@ lab.check("longest_wait", answer=longest)
 #
 # - **Give every sensor a `timeout`.** The default is a week. Lower `[sensors] default_timeout` for those that forget.
 # - **Do not use `execution_timeout` as the deadline.** It is retried. Set it above `timeout` + `poke_interval`, to end a poke that hangs.
-# - **Retries multiply the wait.** At worst it is (`retries` + 1) × (`timeout` + `poke_interval`), and the delays. Look in `default_args` for retries that you did not ask for.
+# - **Errors and retries multiply the wait,** since each try has a new clock. At worst it is (`retries` + 1) × (`timeout` + `poke_interval`), and the delays. Look in `default_args` for retries that you did not ask for.
 # - **Decide which errors mean "not yet",** and return false for those. Let the others raise.
 # - **Use `soft_fail` for an optional file.** Avoid `never_fail`.
 #

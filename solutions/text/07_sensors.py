@@ -12,7 +12,9 @@
 # | reschedule | a row in the database | `mode="reschedule"` |
 # | deferrable | a coroutine in the triggerer | `deferrable=True`, where the operator offers it |
 #
-# It looks like a switch for efficiency. It also changes what your pool counts, and what your timeouts mean.
+# The **triggerer** is a service that runs a thousand small waiting loops, called triggers, in one process. A task that defers hands it one, and ends.
+#
+# The mode looks like a switch for efficiency. It also changes what your pool counts, and what your timeouts mean.
 #
 # **Core: 45 minutes.** You will:
 #
@@ -74,7 +76,7 @@ print("deferrable:", processes["deferrable"])
 run.timeline(tasks=MODES, title="The same wait in three modes: only the dark blue holds a slot")
 
 # %% [markdown]
-# Now the prices. Each change of state leaves a row in Airflow's audit log, and each rescheduling leaves one in `task_reschedule`. The reaction time runs from the file's
+# Now the prices. Each start and each end on a worker leaves a row in Airflow's audit log, and each rescheduling leaves one in `task_reschedule`. The reaction time runs from the file's
 # arrival until the sensor has succeeded.
 
 # %%
@@ -110,8 +112,8 @@ lab.plot(prices, title="Poke pays in slots, and reschedule in processes and rows
 # | Mode | Holds a slot for | Processes | Rows |
 # |---|---|---|---|
 # | poke | 6 hours | 1 | 2 |
-# | reschedule | 360 starts of a process | 360 | about 1,080 |
-# | deferrable | 2 starts | 2 | 4, and one in `trigger` while it waits |
+# | reschedule | a moment, 360 times | 360 | about 1,080 |
+# | deferrable | a moment, twice | 2 | 4, and one in `trigger` while it waits |
 #
 # Reaction time is mostly luck: where in the `poke_interval` the file happens to land. On top of that, the two modes that gave up their slot must queue for one
 # again. That is a moment here. Behind a full pool, it is as long as the queue.
@@ -259,7 +261,7 @@ for name, seconds in (second_tries.max() - second_tries.min()).items():
 # | | poke | reschedule | deferrable |
 # |---|---|---|---|
 # | **`timeout`** bounds | one try's wait | one try's wait | one try's wait |
-# | and is noticed | at the next poke | at the next poke | at the scheduler's next sweep, up to 15 s later |
+# | and is noticed | at the next poke | at the next poke | at the scheduler's next sweep, up to 15 s later, and then it needs a slot to fail in |
 # | and is retried | no | no | no |
 # | **`execution_timeout`** bounds | the whole try | each poke | each stretch on a worker |
 # | **An error** while waiting | costs a retry, with a new clock | costs a retry, with a new clock | is up to the trigger |
@@ -268,7 +270,8 @@ for name, seconds in (second_tries.max() - second_tries.min()).items():
 #
 # A deferred sensor's `timeout` is enforced from outside, by `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.check_trigger_timeouts`, and only if the operator passes
 # it on when it defers. What runs in the triggerer is not the sensor's `poke` but another class, with rules of its own. This one,
-# `airflow.providers.http.triggers.http:HttpSensorTrigger`, swallowed the 503 and asked again.
+# `airflow.providers.http.triggers.http:HttpSensorTrigger`, swallowed the 503 and asked again. It pauses for `poke_interval` only after a 404, so a wrong password would have it
+# asking without rest until the `timeout`. Read the trigger of any sensor that you defer.
 #
 # In Airflow 2.11, a rescheduled sensor's `timeout` kept counting across retries. Check this when you upgrade.
 #
@@ -312,7 +315,7 @@ print("exports at once:", run.peak_concurrency)
 run.timeline(limit=4, title="A pool of 2 lets all 8 deferred exports reach the API")
 
 # %% [markdown]
-# An export keeps two of the API's workers busy, so the pool was meant to keep the load at the dashed line. But a task that defers gives its slot back, which was the whole point
+# An export keeps two of the API's workers busy, so the pool was meant to keep the load at 2 × 2, the dashed line. But a task that defers gives its slot back, which was the whole point
 # in section 2. `airflow.models.pool:Pool.slots_stats` counts deferred tasks only if the pool says so.
 
 # %%
@@ -323,7 +326,7 @@ print("exports at once:", run.peak_concurrency)
 run.timeline(limit=4, title="With include_deferred, the pool holds")
 
 # %% [markdown]
-# They still hold no worker. Beware of `[operators] default_deferrable = True`: that one line makes this change to every operator that can defer, and to every pool that they are in.
+# They still hold none of Airflow's workers. Beware of `[operators] default_deferrable = True`: with that one line, every operator that can defer does so, and leaves its pool.
 #
 # ## Exercise 1: break the deadlock
 #
@@ -332,6 +335,8 @@ run.timeline(limit=4, title="With include_deferred, the pool holds")
 #
 # - **Every file is found,** within 45 seconds.
 # - **The sensors stay in the supplier's pool, and it keeps its 2 slots.**
+#
+# Find the cause before you change anything. One cure gives up something that the sensor does, and one does not. Either passes.
 
 # %% starter="break_the_deadlock"
 lab.pools.set("api_supplier_shared", 2, include_deferred=False)
@@ -413,6 +418,8 @@ lab.check("break_the_deadlock")
 # - **The late file is found.**
 # - **The other sensor is `skipped` between 6 and 20 seconds** after its first poke.
 # - **Neither holds a slot between pokes.**
+#
+# Stay in reschedule mode. A sensor with `soft_fail=True` is skipped where it would have timed out.
 
 # %% starter="optional_file"
 # %%dag price_changes
@@ -569,7 +576,7 @@ pd.DataFrame(
 # `month_exports` runs six deferred exports, and publishes a manifest when they are done. A sensor waits for that manifest on behalf of the finance team. The inventory API can bear three
 # exports at once, which is 6 of its workers.
 #
-# - **Three exports at a time:** no more, and no fewer while any are waiting.
+# - **Three exports at a time:** never more, and none is held back while the API has room.
 # - **The exports stay deferred,** and their pool keeps its 3 slots.
 # - **The sensor finds the manifest.**
 
@@ -678,6 +685,7 @@ lab.check("cap_the_exports")
 # | If | Use | Because |
 # |---|---|---|
 # | Another DAG of yours makes the thing | no sensor: schedule on its asset | nothing has to wait at all |
+# | The server counts its sessions strictly | reschedule | each poke takes a slot, which a trigger's pokes do not |
 # | The wait is a minute or two | poke | a new process costs more than it saves |
 # | The operator can defer, and you run a triggerer | deferrable | its cost does not grow with the wait |
 # | Pokes can be a minute or more apart | reschedule | it works with any sensor that keeps no state between pokes |
@@ -687,7 +695,7 @@ lab.check("cap_the_exports")
 # - **After a change of mode, look at the task's state.** It should be `deferred` or `up_for_reschedule`.
 # - **Never let a sensor that holds its slot share a pool with what it waits for.**
 # - **Set `include_deferred` on pools of deferred work,** and leave it off pools of deferred waiting.
-# - **Monitor the triggerer.** While it is down, no deferred task can finish.
+# - **Monitor the triggerer.** While it is down, no deferred task can succeed.
 #
 # ```json
 # {
@@ -718,5 +726,5 @@ lab.check("cap_the_exports")
 # ```
 #
 # **How this lab differs from your installation.** A process starts here in under a second. If each task gets a Kubernetes pod, so does each rescheduled poke. Pokes 3 seconds apart are for
-# the lab only: a rescheduled task that comes back before its last process has gone can lose a try. And the pokes of a deferred sensor pass through no pool, so
-# where a server counts sessions strictly, reschedule mode is the one that keeps to it.
+# the lab only: with Airflow's stock heartbeat, a rescheduled task that comes back within seconds can lose a try, and the scheduler logs that its state does not match the executor's. Keep
+# rescheduled pokes a minute apart.

@@ -44,7 +44,7 @@ def mapped_rows(dag_id):
 
 # %% [markdown]
 # Here is marketing's DAG, with the lengths of its lists as parameters. The mail API is a mock, which sends nothing. The `canary` stands for everybody else: one task, in another DAG and another
-# pool. Every section but the exercises needs this cell.
+# pool. Sections 1 to 4, 7 and 8 need this cell.
 
 # %%
 # %%dag blast
@@ -154,7 +154,7 @@ print(f"extrapolated: a heartbeat 30 s old, and so 'unhealthy', from {30 / per_r
 #
 # A modest product gets through the scheduler, and then it wants workers. Here are two runs of 8 × 5, in a pool that is too large to matter. The lab holds their calls, as a slow mail server would.
 #
-# **Predict.** Airflow has 32 workers. Does the canary get one?
+# **Predict.** `parallelism` is 32, so Airflow has 32 workers. Does the canary get one?
 #
 # <details><summary>Answer</summary>
 #
@@ -208,10 +208,10 @@ print(run.tries.set_index("task_id").state.to_dict())
 print("the log says why:", "unmappable_return_value_length" in run.errors.error.item())
 
 # %% [markdown]
-# The API server tests the length when a task returns a list that something will map over, in `airflow.api_fastapi.execution_api.routes.xcoms:set_xcom`. Nothing tests a product, or
-# a list that is written in the DAG file.
+# The API server tests the length when a task returns a list that something will map over, in `airflow.api_fastapi.execution_api.routes.xcoms:set_xcom`. Nothing tests a product,
+# a list that is written in the DAG file, or the collected results of another mapped task.
 #
-# This has a consequence for the repairs below, which turn two lists into one list of pairs. That list *is* tested, so it fails at 1,025 pairs, even if your own cap is 5,000.
+# This has a consequence for the repairs below, which turn two lists into one list of pairs. That list *is* tested, so it fails at 1,025 pairs, even if you had decided that 5,000 are fine.
 # You can raise `max_map_length`, but only for the whole installation, and section 2 has shown the price. The better way is to stop making a task of each pair.
 #
 # **Batch.** This DAG sends all of section 2's 1,200 emails. The API takes many users at once, and a loop inside the task would do if it did not.
@@ -260,10 +260,12 @@ print("emails:", len(run.emails), "of which different:", len(run.emails.drop_dup
 #
 # ## Exercise 1: only the pairs
 #
-# A model has chosen an offer for each lapsed customer. It hands over two lists of the same length: the first user gets the first campaign, and so on. Either can occur more than once.
+# A model has chosen an offer for each lapsed customer. It hands over two lists of the same length: the first user gets the first campaign, and so on. A user or a campaign can occur more than once, though no pair does.
 #
 # - **Each chosen pair is mailed once, and no other.**
 # - **No task instance is made for any other pair.**
+#
+# You have seen `expand_kwargs`. The result of a task also has a method `zip`, which pairs it with another.
 
 # %% starter="only_the_pairs"
 lab.pools.set("api_mail_shared", 16)
@@ -348,6 +350,8 @@ lab.sql(
 #
 # - **The same emails.**
 # - **No task instance for a pair that gets none.**
+#
+# `PostgresHook.get_records` returns all the rows of a query, and a list passed as a parameter becomes an array, as in `customer_id = ANY(%s)`.
 
 # %% starter="join_upstream"
 lab.pools.set("api_mail_shared", 16)
@@ -662,7 +666,7 @@ mapped_rows("blast")
 
 # %% [markdown]
 # **First, pause the DAG.** That changes one row, so it is quick however large the run is. The scheduler passes over a paused DAG's runs, and makes no new ones. The tasks that are running
-# go on, and here we let them finish.
+# go on, and `run.step()` lets them finish.
 
 # %%
 lab.rest("PATCH", "/dags/blast", json={"is_paused": True})

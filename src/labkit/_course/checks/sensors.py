@@ -112,7 +112,7 @@ EXERCISES = [
             "stays in poke mode, and says nothing.",
             'To keep the `response_check`, put `mode="reschedule"` in place of `deferrable=True`.',
         ),
-        lesson="`deferrable=True` is a request, which each operator honours in its own way. "
+        lesson="`HttpSensor` silently ignores `deferrable=True` when it has a `response_check`. "
         "Believe the task's state, not its arguments.",
     ),
     Exercise(
