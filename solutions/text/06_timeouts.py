@@ -494,7 +494,7 @@ run = lab.run("backoff")
 gaps = run.pokes.groupby("task_id")["at"].agg(lambda at: at.diff().dropna().tolist())
 
 print("the first gap is shorter with backoff:", gaps["backoff"][0] < gaps["steady"][0])
-print("and yet there are fewer pokes:        ", len(gaps["backoff"]) < len(gaps["steady"]))
+print("the third is longer:                  ", gaps["backoff"][2] > gaps["steady"][2])
 run.timeline(
     tasks=["steady", "backoff", "capped"],
     limit=18,
