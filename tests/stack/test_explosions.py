@@ -12,8 +12,11 @@ pytestmark = pytest.mark.slow
 
 FRIDAY = {"users": 1000, "campaigns": 100}
 BLAST = notebooks.dag_sources(notebooks.source(manifest.find(ROOT, "expand")).cells)["blast"]
+# A scheduler that has just started has long transactions too, so both lists must be ready.
 EXPANDING = """SELECT FROM pg_stat_activity WHERE application_name = 'scheduler'
-               AND xact_start < now() - interval '3 seconds'"""
+               AND xact_start < now() - interval '3 seconds'
+               AND (SELECT count(*) FROM task_instance
+                    WHERE dag_id = 'blast' AND state = 'success') = 2"""
 
 
 def expanding(lab):

@@ -14,6 +14,13 @@ KEY = """f"charge/{invoice['invoice']}\""""
 BATCH_CALL = (
     'return HttpHook("GET", "billing_api").run("/customers", data={"id": customers}).json()'
 )
+RECONCILE = """PostgresHook("analytics").run([limit, f"SELECT reconcile('{day}')"])"""
+# The task's clock starts first. Lingering means that the check finds no query still running.
+OUTLIVE_THE_QUERY = f"""try:
+            {RECONCILE}
+        except BaseException:
+            __import__("time").sleep(9)
+            raise"""
 
 
 def skip_one(key):
@@ -61,7 +68,7 @@ WRONG = {
     "runaway: a plain SET": ("stop_the_runaway", {"SET LOCAL": "SET"}, {}, "inherit"),
     "runaway: the task gives up first": (
         "stop_the_runaway",
-        {"seconds=30": "seconds=4", "'4s'": "'4100ms'"},
+        {"seconds=30": "seconds=8", "'4s'": "'8s'", RECONCILE: OUTLIVE_THE_QUERY},
         {},
         "`execution_timeout` came first",
     ),
