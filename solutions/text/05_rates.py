@@ -13,7 +13,9 @@
 # | Requests **in a window** of time | 6 in 10 seconds, so that you need not wait for minutes |
 #
 # The API is a mock, but it keeps real time, and it really refuses. Timings differ a little on each run, so your
-# figures will not quite match anyone else's. The findings will.
+# figures will not quite match anyone else's. The findings will, provided that your machine gets through a dozen tiny tasks well
+# within one window. Two idle cores need about 2 seconds. If the first plot runs past 6 seconds, close whatever else is running: a
+# machine that slow does some of the rate limiting for you.
 #
 # **Core: 45 minutes.** You will:
 #
