@@ -701,7 +701,7 @@ lab.rest("PATCH", "/dags/blast", json={"is_paused": False}).json()["is_paused"]
 #
 # ## 8. The real 100,000
 #
-# **Warning.** With `FULL_SIZE = True` in the first cell, the next cell does what marketing did. It keeps a core busy for FULLTIME, and the scheduler grows by FULLMEM. Give Docker 6 GiB.
+# **Warning.** With `FULL_SIZE = True` in the first cell, the next cell does what marketing did. It stops your scheduler for a quarter of an hour or more, and needs 1.4 GiB of memory on top of the usual.
 # You can interrupt it at any moment. Either way, the lab then kills the scheduler, deletes the run with SQL, and starts the scheduler again.
 
 # %%
@@ -714,7 +714,18 @@ else:
     print("Not run: FULL_SIZE is off.")
 
 # %% [markdown]
-# FULLRESULT
+# This is what one such run showed, with Airflow 3.3.2 on an otherwise idle machine with 2 cores. Memory and the table were sampled every 15 seconds.
+#
+# | | Extrapolated from its own section 2 | Measured at 100,000 |
+# |---|---|---|
+# | Time to expand | 12 minutes | 15 minutes (925 s) |
+# | Longest gap between heartbeats | the same | 930 s |
+# | The canary's wait | the same | 962 s |
+# | The scheduler's memory | | from 0.2 to 1.6 GiB |
+# | `task_instance`, with its indexes | | from 2 to 102 MiB |
+#
+# The straight line was right to within a few minutes, which is about how much it moves from one run to the next. It said nothing about memory: the scheduler holds every new row as an object until it commits. Under a memory limit of 1 GiB, it would have been killed
+# on the way, and its successor would have started again. Through all of it, `count(*)` showed not one new row, and the pool was closed, so not one email was sent.
 #
 # # Take to production
 #
