@@ -14,7 +14,7 @@
 #
 # The API is a mock, but it keeps real time, and it really refuses. Timings differ a little on each run, so your
 # figures will not quite match anyone else's. The findings will, provided that your machine gets through a dozen tiny tasks well
-# within one window. Two idle cores need about 2 seconds. If the first plot runs past 6 seconds, close whatever else is running: a
+# within one window. Two idle cores need 2 to 5 seconds. If the first plot runs past 8 seconds, close whatever else is running: a
 # machine that slow does some of the rate limiting for you.
 #
 # **Core: 45 minutes.** You will:
