@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/compare.py [--runtime compose|local]
 
-Takes about a quarter of an hour, much of it waiting for stock Airflow to notice one file.
+Allow 40 minutes: it runs every lab, and waits for stock Airflow to notice one file.
 docs/benchmarks.md describes each measure.
 """
 
