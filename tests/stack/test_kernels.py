@@ -5,6 +5,8 @@ import pytest
 from labkit._clients.clients import Clients
 from support import eventually
 
+pytestmark = pytest.mark.slow
+
 SET_UP = 'import labkit; lab = labkit.start("pools")'
 ENDLESS = """%%dag endless
 import time
