@@ -8,6 +8,9 @@ import psycopg
 
 from services.caller import Caller
 
+#: The LocalExecutor's pipe holds about twice as many tasks. When it is full, the scheduler blocks.
+_BACKLOG_THAT_FITS = 16
+
 # One statement, so that every column describes the same instant.
 _OBSERVE = """
 WITH live_run AS (
@@ -21,7 +24,7 @@ SELECT
     (SELECT json_object_agg(id, json_build_array(dag_id, run_id, task_id, map_index, try_number))
      FROM task_instance WHERE state = 'running'),
     ARRAY(SELECT hostname FROM task_instance WHERE state = 'running'),
-    ARRAY(SELECT DISTINCT queue FROM task_instance WHERE state = 'queued'),
+    ARRAY(SELECT queue FROM task_instance WHERE state = 'queued'),
     EXISTS (SELECT FROM running_run WHERE last_scheduling_decision IS NULL)
     OR EXISTS (SELECT FROM live_run WHERE state = 'queued' AND max_active_runs > (
         SELECT count(*) FROM running_run WHERE running_run.dag_id = live_run.dag_id)),
@@ -76,9 +79,9 @@ async def observe(connection: psycopg.AsyncConnection, workers: Sequence[Worker]
     free = [each for each in workers if hosts.count(f"{each.service}.localhost") < each.processes]
     # A queued task is on its way only if a worker with a free process will take it.
     starting |= any(each.queues is None or q in each.queues for each in free for q in queues)
-    if not free and any(each.queues is None for each in workers):
-        # The scheduler goes on queueing when the LocalExecutor has no free worker, and may block
-        # doing so. Nothing that it queues can start, so there is no point in waiting for it.
+    local = any(each.queues is None for each in workers)
+    if local and not free and len(queues) > _BACKLOG_THAT_FITS:
+        # The scheduler may be blocked until a worker comes free, so it cannot be waited for.
         starting, examined_at = False, None
     callers = frozenset(Caller(*task) for task in deferred or ())
     return Observation(running, starting, examined_at, summary, now, callers)

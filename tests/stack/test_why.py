@@ -1,5 +1,7 @@
 """`lab.why`, each time against a real stall."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 from support import define, define_lookups, eventually
 
 
@@ -38,6 +40,20 @@ def test_parallelism(lab):
     assert limits(lab, run) == {"parallelism": 68}
     run.stop()
     assert run.peak_concurrency == 32
+
+
+def test_with_every_worker_held_a_run_still_waits_for_a_slow_scheduler(lab):
+    define_lookups(lab, 32, dag_options="max_active_tasks=32")
+    run = lab.trigger("lookups")
+    with ThreadPoolExecutor() as threads:
+        # The scheduler reads this table in every loop.
+        with lab.hold_lock("LOCK TABLE asset_dag_run_queue"):
+            lab.rest("POST", "/dags/lookups/dagRuns", json={"logical_date": None})
+            settling = threads.submit(run.settle)
+            assert wait([settling], timeout=2).not_done
+        settling.result()
+    states = lab.sql("SELECT state FROM task_instance").state
+    assert "queued" in set(states)
 
 
 def test_max_active_tasks_and_max_active_runs(lab):
