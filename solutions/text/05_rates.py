@@ -318,41 +318,53 @@ batched()
 measure("batching", "batched", "Three requests fetch all 12 customers")
 
 # %% [markdown]
-# **Predict.** Of the six, which held the most slot-seconds? And was pacing, which was never refused, faster than the retry policy?
+# **Predict.** Of the six, which let the same task be refused twice? And was pacing, which was never refused, faster than the retry policy?
 #
 # <details><summary>Answer</summary>
 #
-# Sleeping held the most: five slots for most of a window. And no: pacing spreads 12 requests over two whole windows, whereas
+# Plain retries and backoff, the two that guess when to come back. And no: pacing spreads 12 requests over two whole windows, whereas
 # the policy spends the second window's allowance in its first moments. Over many windows that difference fades, since nothing beats 6 in 10 seconds.
 #
 # </details>
 #
-# The comparison covers the runs that you have made.
+# The comparison covers the runs that you have made. It shows slot-seconds twice: all of them, and the part that tries held on to after they were refused.
+
 
 # %%
+def refusals(run):
+    """Each 429, and for how long its try kept the slot afterwards."""
+    key = ["map_index", "try_number"]
+    refused_at = run.calls.query("status == 429").set_index(key).start
+    return (run.tries.set_index(key).end - refused_at).dropna().rename("kept").reset_index()
+
+
 prices = pd.DataFrame(
     {
         name: {
-            "429s received": (run.calls.status == 429).sum(),
+            "429s received": len(refusals(run)),
             "slot-seconds held": run.slot_seconds,
+            "of those, after a 429": refusals(run).kept.sum(),
             "finished after (s)": run.tries.end.max(),
         }
         for name, run in runs.items()
     }
 ).T
-refusals = prices["429s received"]
 
-print("most 429s:", refusals.idxmax())
-print("no 429s:  ", list(refusals.index[refusals == 0]))
-print("most held:", prices["slot-seconds held"].idxmax())
-print("fastest:  ", prices["finished after (s)"].idxmin())
+twice = [name for name, run in runs.items() if not refusals(run).map_index.is_unique]
+print("a task refused twice: ", twice)
+print("never refused:        ", list(prices.index[prices["429s received"] == 0]))
+print("most held after a 429:", prices["of those, after a 429"].idxmax())
+print("fastest:              ", prices["finished after (s)"].idxmin())
 lab.plot(
     prices, title="Each way of waiting pays in refusals, slots or time; batching needs no waiting"
 )
 
 # %% [markdown]
-# Note that the policy's slot-seconds are not zero, and those of plain retries are large: a try holds its slot while its process starts, however short its
-# request. Choose in this order:
+# Only the sleepers *wait* in their slots. The others pay for starting: a try holds its slot while its process starts, however short its
+# request. That price belongs to the machine, so do not carry the order of the first two panels over to yours. A slow worker knocks less often, and pays
+# more for each knock: with four busy processes beside them on two cores, plain retries drew only 10 refusals, and held 55 slot-seconds to the sleepers' 61.
+#
+# Choose in this order:
 #
 # 1. **Batch,** if the API allows it. It divides the problem, though enough batches will meet the limit again.
 # 2. **Pace** what is left, in a pool of 1. Both work on Airflow 2 as well.
