@@ -10,10 +10,13 @@ from labkit._stack.steps import last_lines
 
 NEWEST = "newest"
 _STACK = "docker/requirements.in"
+#: If it is there, jsonschema imports it, which costs each kernel 2 to 3 s. It checks IRIs, and
+#: no schema of Jupyter's has one.
+_SLOW_AND_UNUSED = "--no-emit-package=rfc3987-syntax"
 #: The arguments that make each lock.
 _SOURCES = {
     "docker/requirements.txt": [_STACK],
-    "requirements.txt": ["pyproject.toml", "--extra", "test"],
+    "requirements.txt": ["pyproject.toml", "--extra", "test", _SLOW_AND_UNUSED],
     "docker/airflow2/requirements.txt": ["docker/airflow2/requirements.in"],
     "tests/guardrails/airflow-2.10.txt": ["tests/guardrails/airflow-2.10.in"],
 }
