@@ -30,7 +30,7 @@ def memory(stack: Stack) -> float:
 
 def main() -> int:
     workspace = Workspace.find()
-    stack, peaks = Stack(workspace, SCRATCH), dict[str, float]()
+    stack, peaks = Stack(workspace, SCRATCH[0]), dict[str, float]()
     note = StateFile(stack.folder / "tenant.json")
     left_over = note.read()
     verify = subprocess.Popen([workspace.root / "labctl", "verify", *sys.argv[1:]])

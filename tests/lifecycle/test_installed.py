@@ -100,8 +100,10 @@ def test_a_demo_leaves_the_open_lab_alone_and_only_the_learners_pass_counts(cour
     assert "Next: lab 01" in course.labctl("progress")
 
 
-def test_verify_works_there(course, request):
+def test_verify_works_there_and_on_two_stacks(course, request):
     course.labctl("down")
-    printed = course.labctl("verify", "01", "--runtime", request.config.option.runtime)
-    assert re.search(r"01_pools +passed +\d+", printed)
-    assert 'failures="0"' in (course.root / "reports" / "junit.xml").read_text()
+    runtime = request.config.option.runtime
+    printed = course.labctl("verify", "01", "00", "--parallel", "--runtime", runtime)
+    # The short lab began second, and ended first.
+    assert re.search(r"00_tour +passed +\d+\s+01_pools +passed +\d+", printed)
+    assert 'tests="2" failures="0"' in (course.root / "reports" / "junit.xml").read_text()

@@ -8,7 +8,7 @@ import pytest
 
 from labkit._course import execution, manifest, notebooks, unattended, verify
 from labkit._course.lab import exercises
-from labkit._course.reports import Reports, Result
+from labkit._course.reports import Reports
 from support import ROOT
 
 
@@ -20,10 +20,10 @@ def test_the_tour_passes(stack):
 def test_a_changed_stored_number_fails(stack, checkout):
     tour = manifest.find(checkout, "tour")
     tour.solution.write_text(tour.solution.read_text().replace("at once: 2", "at once: 3"))
-    outcome, report = verify.run_nbval(tour, stack)
-    assert outcome == "failed"
+    [(result, ran_on)] = verify.run_each([tour], [stack])
+    assert result.outcome == "failed"
 
-    Reports(checkout).add(Result(tour, outcome, 1, report), stack)
+    Reports(checkout).add(result, ran_on)
     difference = (checkout / "reports" / "00_tour" / "difference.txt").read_text()
     assert "at once: 3" in difference
     assert "at once: 2" in difference

@@ -5,7 +5,6 @@ import functools
 import random
 import subprocess
 import sys
-import time
 from typing import Annotated
 
 import typer
@@ -42,13 +41,16 @@ def verify(
     labs: Labs = None,
     runtime: RuntimeOption = RuntimeChoice.auto,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="In a random order.")] = False,
+    parallel: Annotated[
+        bool, typer.Option("--parallel", help="Two labs at a time. Needs 6 GiB of memory.")
+    ] = False,
 ) -> None:
     """Run solutions under nbval, on a stack of their own. Leaves its findings in reports/.
 
     Exits 0 if all pass, 1 if any fails, and 3 if the machine was too slow to tell.
     """
     from labkit._course import verify as verifying  # slow to import, so not for every command
-    from labkit._course.reports import Reports, Result
+    from labkit._course.reports import Reports
 
     workspace = Workspace.find()
     chosen = _chosen(workspace, labs)
@@ -59,19 +61,20 @@ def verify(
     for lab in chosen:
         if problems := "\n".join(verifying.stored_problems(lab)):
             out.print(problems, style="red")
-            reports.add(Result(lab, "failed", 0, problems))
+            reports.add(verifying.Result(lab, "failed", 0, problems))
     if not reports.results:
-        with unattended.scratch_stack(workspace, runtime, report) as stack:
-            for lab in chosen:
-                began = time.monotonic()
-                outcome, details = verifying.run_nbval(lab, stack)
-                result = Result(lab, outcome, time.monotonic() - began, details)
+        with contextlib.ExitStack() as afterwards:
+            stacks = [
+                afterwards.enter_context(unattended.scratch_stack(workspace, runtime, report, name))
+                for name in unattended.SCRATCH[: len(chosen) if parallel else 1]
+            ]
+            for result, stack in verifying.run_each(chosen, stacks):
                 reports.add(result, stack)
-                if outcome != "passed":
-                    sys.stdout.write(details)
+                if result.outcome != "passed":
+                    sys.stdout.write(result.details)
                 out.print(
-                    f"{lab.stem}: {outcome} in {result.seconds:.0f} s",
-                    style="green" if outcome == "passed" else "red",
+                    f"{result.lab.stem}: {result.outcome} in {result.seconds:.0f} s",
+                    style="green" if result.outcome == "passed" else "red",
                 )
     rows = [(each.lab.stem, each.outcome, f"{each.seconds:.0f}") for each in reports.results]
     out.print(table(["Lab", "Verdict", "Seconds"], rows))

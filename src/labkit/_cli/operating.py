@@ -133,14 +133,15 @@ def down(
 ) -> None:
     """Stop the stack and JupyterLab. Your notebooks are always kept."""
     workspace = Workspace.find()
-    stack, scratch = Stack(workspace), Stack(workspace, SCRATCH)
+    stack = Stack(workspace)
     with taking_turns(stack.lifecycle, report, _OTHER_COMMAND):
         try:
             # Raises if containers were left running and Docker cannot be asked to remove them.
             stack.find()
             stack.down(purge=purge)
-            with scratch.lifecycle.acquire(timeout=0):
-                scratch.down(purge=purge)
+            for scratch in (Stack(workspace, name) for name in SCRATCH):
+                with scratch.lifecycle.acquire(timeout=0):
+                    scratch.down(purge=purge)
         except Timeout:
             report("A test, verify, build or demo is under way, and will stop its own stack")
         finally:

@@ -2,26 +2,16 @@
 
 import re
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from labkit._course.manifest import Entry
-from labkit._course.verify import Outcome
+from labkit._course.verify import Result
 from labkit._errors import StackError
 from labkit._stack.stack import Stack
 
 FOLDER = "reports"
 #: Colour codes, and the other characters that XML cannot hold.
 _UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0b-\x1f]")
-
-
-@dataclass(frozen=True)
-class Result:
-    lab: Entry
-    outcome: Outcome
-    seconds: float
-    details: str
 
 
 class Reports:

@@ -9,14 +9,17 @@ from labkit._stack.runtime import Report
 from labkit._stack.stack import Stack, taking_turns
 from labkit._stack.workspace import Workspace
 
-SCRATCH = "scratch"
+#: Only `verify --parallel` uses the second.
+SCRATCH = ("scratch", "scratch-2")
 CELL_SECONDS = 600
 
 
 @contextlib.contextmanager
-def scratch_stack(workspace: Workspace, runtime: str, report: Report) -> Iterator[Stack]:
+def scratch_stack(
+    workspace: Workspace, runtime: str, report: Report, name: str = SCRATCH[0]
+) -> Iterator[Stack]:
     """Stopped afterwards. Its database is kept, which saves the next start a migration."""
-    stack = Stack(workspace, SCRATCH)
+    stack = Stack(workspace, name)
     with taking_turns(stack.lifecycle, report, "another test, verify, build or demo"):
         try:
             stack.up(runtime, report)

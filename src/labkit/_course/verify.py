@@ -2,6 +2,10 @@
 
 import subprocess
 import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from typing import Literal
 
 from nbformat import NotebookNode
@@ -13,6 +17,14 @@ from labkit._notebook.desk import INEXACT_MARKER
 from labkit._stack.stack import Stack
 
 Outcome = Literal["passed", "failed", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Result:
+    lab: Entry
+    outcome: Outcome
+    seconds: float
+    details: str
 
 
 def stored_problems(lab: Entry) -> list[str]:
@@ -72,3 +84,24 @@ def run_nbval(lab: Entry, stack: Stack) -> tuple[Outcome, str]:
     if finished.returncode == 0:
         return "passed", finished.stdout
     return "inconclusive" if marker.exists() else "failed", finished.stdout
+
+
+def run_each(labs: Sequence[Entry], stacks: Sequence[Stack]) -> Iterator[tuple[Result, Stack]]:
+    """As they end. A stack stays as its lab left it until the next result is asked for."""
+
+    def timed(lab: Entry, stack: Stack) -> Result:
+        began = time.monotonic()
+        outcome, details = run_nbval(lab, stack)
+        return Result(lab, outcome, time.monotonic() - began, details)
+
+    waiting, idle = list(labs), list(stacks)
+    running: dict[Future[Result], Stack] = {}
+    # Not a `with`, which after an interrupt would wait for the labs before their stacks stop.
+    threads = ThreadPoolExecutor(len(stacks))
+    while waiting or running:
+        while waiting and idle:
+            stack = idle.pop(0)
+            running[threads.submit(timed, waiting.pop(0), stack)] = stack
+        ended = next(as_completed(running))
+        idle.append(running.pop(ended))
+        yield ended.result(), idle[-1]
