@@ -360,7 +360,7 @@ lab.plot(
 )
 
 # %% [markdown]
-# Only the sleepers *wait* in their slots. The others pay for starting: a try holds its slot while its process starts, however short its
+# Pacing waits in its one slot by design. Of the four that are refused, only the sleepers *wait* in theirs. The other three pay for starting: a try holds its slot while its process starts, however short its
 # request. That price belongs to the machine, so do not carry the order of the first two panels over to yours. A slow worker knocks less often, and pays
 # more for each knock: with four busy processes beside them on two cores, plain retries drew only 10 refusals, and held 55 slot-seconds to the sleepers' 61.
 #
