@@ -1,5 +1,6 @@
 # The course's stack. `./labctl up` drives this file; `docker compose up --wait` works as well.
 # Every service runs one image, through one launcher: src/services/launch.py.
+# A test holds this file to the table in src/labkit/_stack/services.py.
 name: airflow-in-production
 
 x-service: &service
@@ -10,6 +11,14 @@ x-service: &service
     labkit.stack: ${LABKIT_STACK:-main}
   environment:
     STACK_TUNING: ${LABKIT_TUNING:-quick}
+    STACK_POSTGRES: postgres:5432
+    STACK_REPLICA: replica:5432
+    STACK_PGBOUNCER: pgbouncer:6432
+    STACK_API_SERVER: api-server:8080
+    STACK_MOCK_API: mock-api:8000
+    STACK_REDIS: redis:6379
+    STACK_METRICS_BRIDGE: metrics-bridge:9125
+    STACK_PROMETHEUS: prometheus:9090
   volumes:
     - data:/stack
   stop_grace_period: 3s
@@ -25,9 +34,10 @@ x-needs-schema: &needs-schema
     migrate: {condition: service_completed_successfully}
     pgbouncer: {condition: service_started}
 
-# Each probe starts a process in a container. Frequent ones would show in the labs' measurements.
+# Each probe starts a process in a container, which costs CPU. `docker compose up --wait` needs
+# frequent ones. labctl runs its own, and so asks for few.
 x-health: &health
-  interval: 10s
+  interval: ${LABKIT_HEALTH_INTERVAL:-10s}
   timeout: 8s
   retries: 3
   start_period: 300s

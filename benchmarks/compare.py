@@ -19,9 +19,11 @@ from pathlib import Path
 
 from lab_memory import memory
 
+from labkit._authoring import verify
 from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
-from labkit._course import manifest, verify
+from labkit._control.context import Context
+from labkit._course import manifest
 from labkit._notebook.session import Session
 from labkit._polling import ticks
 from labkit._stack.stack import Stack
@@ -88,7 +90,9 @@ def run_dag(clients: Clients, dag_id: str) -> None:
 
 
 def measure_airflow(stack: Stack, *, quick: bool) -> Samples:
-    session, clients = Session(stack, "the benchmark"), Clients(stack)
+    context = Context(stack, "the benchmark")
+    context.reset()
+    session, clients = Session(context), context.clients
     samples: Samples = {NEW_FILE: [seconds(session.dag, "one_task", DAGS)]}
     run_dag(clients, "one_task")  # the API server's first answer is slow
     samples[ONE_TASK] = [seconds(run_dag, clients, "one_task") for _ in range(9)]

@@ -9,7 +9,7 @@ import sys
 
 import psutil
 
-from labkit._course.unattended import SCRATCH
+from labkit._authoring.unattended import SCRATCH
 from labkit._errors import LabError
 from labkit._stack.machine import GIB
 from labkit._stack.stack import Stack

@@ -1,4 +1,4 @@
-"""Sphinx's settings for the book. `labkit._course.book` prepares the sources."""
+"""Sphinx's settings for the book. `labkit._authoring.book` prepares the sources."""
 
 import re
 from urllib.parse import urlsplit

@@ -14,14 +14,6 @@ ENV PATH=/opt/venv/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     STACK_CONFIG=/opt/config \
     STACK_DATA=/stack \
     STACK_BIND=0.0.0.0 \
-    STACK_POSTGRES=postgres:5432 \
-    STACK_REPLICA=replica:5432 \
-    STACK_PGBOUNCER=pgbouncer:6432 \
-    STACK_API_SERVER=api-server:8080 \
-    STACK_MOCK_API=mock-api:8000 \
-    STACK_REDIS=redis:6379 \
-    STACK_METRICS_BRIDGE=metrics-bridge:9125 \
-    STACK_PROMETHEUS=prometheus:9090 \
     STACK_AIRFLOW2_PYTHON=/opt/venv/bin/python
 WORKDIR /stack
 ENTRYPOINT ["python", "-m", "services.launch"]

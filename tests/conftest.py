@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 import labkit
-from labkit._course import unattended
+from labkit._authoring import unattended
 from labkit._stack.workspace import Workspace
 from support import ROOT, copy_checkout
 

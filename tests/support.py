@@ -8,11 +8,16 @@ import textwrap
 from pathlib import Path
 
 import labkit
-from labkit._course import manifest, notebooks
-from labkit._course.lab import exercises
+from labkit._course import lessons, manifest, notebooks
+from labkit._course.lessons import exercises
 from labkit._polling import ticks
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def checks_of(name):
+    """The module checks.py of a lab."""
+    return lessons.checks(manifest.find(ROOT, name))
 
 
 def project_files():

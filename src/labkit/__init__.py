@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from labkit._errors import DagImportError, LabError, StackBusyError, StackError
 
 if TYPE_CHECKING:
-    from labkit._course.exercise import Verdict
     from labkit._course.incident import Incident
     from labkit._course.lab import Lab, start
+    from labkit._course.verdict import Verdict
     from labkit._notebook.airflow2 import Airflow2
     from labkit._notebook.dag_folder import DagFolder
     from labkit._notebook.guardrails import Guardrails
@@ -56,7 +56,7 @@ _HOMES = {
     "Run": "_notebook.run",
     "Services": "_notebook.services",
     "Supplier": "_notebook.mocks",
-    "Verdict": "_course.exercise",
+    "Verdict": "_course.verdict",
     "Warehouse": "_notebook.mocks",
     "start": "_course.lab",
 }

@@ -69,6 +69,11 @@ class Observation:
     def running(self) -> set[Caller]:
         return set(self.tries.values())
 
+    @property
+    def idle(self) -> bool:
+        """No task can come to the gate."""
+        return not (self.tries or self.starting or self.deferred)
+
 
 async def observe(connection: psycopg.AsyncConnection, workers: Sequence[Worker]) -> Observation:
     cursor = await connection.execute(_OBSERVE)

@@ -14,7 +14,7 @@ import httpx
 import psutil
 import pytest
 
-from labkit._stack.runtime import PUBLISHED, SERVICES
+from labkit._stack.services import PUBLISHED, SERVICES
 from labkit._stack.stack import Stack
 from labkit._stack.workspace import Workspace
 from support import ROOT, copy_checkout, eventually, labctl

@@ -3,8 +3,8 @@ import os
 import pytest
 from jupyter_client.manager import KernelManager
 
+from labkit._authoring import unattended
 from labkit._clients.clients import Clients
-from labkit._course import unattended
 
 
 class Notebook:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import labkit
-from labkit._course import incident as incidents
+from labkit._course import incident_folder as incidents
 from support import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("stack")]

@@ -4,7 +4,8 @@ import pytest
 
 import labkit
 import support
-from labkit._course import judging, notebooks
+from labkit._course import notebooks
+from labkit._course.checking import check_context
 
 POOL = "api_inventory_shared"
 COMPUTE = {"compute_workers_light": 16}
@@ -257,7 +258,7 @@ def test_a_new_comment_is_no_attempt_but_a_new_pool_size_is(stack):
 
 
 def test_a_run_that_does_not_end_in_time_is_inconclusive(stack, monkeypatch):
-    monkeypatch.setattr(judging, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(check_context, "TIMEOUT_SECONDS", 0.2)
     assert attempt("all_at_once", {}, {}).status == "inconclusive"
 
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from labkit._course import demo, execution, manifest, notebooks
+from labkit._authoring import demo, execution
+from labkit._course import manifest, notebooks
 from support import ROOT
 
 pytestmark = pytest.mark.slow

@@ -3,9 +3,10 @@
 import pytest
 
 import labkit
-from labkit._course import manifest, notebooks, verify
-from labkit._notebook import cleanup
-from labkit._stack.runtime import SERVICES
+from labkit._authoring import verify
+from labkit._control import cleanup
+from labkit._course import manifest, notebooks
+from labkit._stack.services import SERVICES
 from support import ROOT, define, eventually
 
 pytestmark = pytest.mark.slow
@@ -84,7 +85,7 @@ def test_a_pause_and_a_restart_end_an_expansion_with_no_row_made(stack, lab):
     query = "SELECT state FROM dag_run ORDER BY dag_id"
     eventually(lambda: lab.sql(query).state.tolist() == ["running", "success"], 180)
     assert mapped_rows(lab) == 0
-    assert cleanup.stop_runs(lab._desk.clients) == "failed"
+    assert cleanup.stop_runs(lab._context.clients) == "failed"
 
 
 def test_a_measurement_that_cannot_be_made_says_why(lab):
@@ -92,4 +93,4 @@ def test_a_measurement_that_cannot_be_made_says_why(lab):
         lab.measure_expansion("blast", canary="canary", conf={"users": 1025})
     with pytest.raises(labkit.LabError, match="No mapped row had appeared"):
         lab.measure_expansion("blast", canary="canary", timeout=0.01)
-    assert cleanup.unfinished_runs(lab._desk.clients) == []
+    assert cleanup.unfinished_runs(lab._context.clients) == []

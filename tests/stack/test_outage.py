@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import labkit
-from labkit._notebook import proof
+from labkit._control import smoke_test
 from labkit._stack.stack import Stack
 from support import define_lookups
 
@@ -13,7 +13,7 @@ def restart_afterwards(stack):
     yield
     again = Stack(stack.workspace, stack.name)
     again.up(stack.runtime.name, print)
-    proof.run_one_task(again, fresh=True)
+    smoke_test.run_one_task(again, fresh=True)
 
 
 @pytest.mark.slow

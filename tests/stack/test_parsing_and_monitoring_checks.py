@@ -3,9 +3,9 @@
 import pytest
 
 import labkit
-from labkit._course.checks.monitoring import _SERVICES
+from labkit._course import manifest, notebooks
 from labkit._course.notebooks import ANSWER
-from support import attempt, define_lookups, eventually
+from support import ROOT, attempt, define_lookups, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("stack")]
 
@@ -110,7 +110,8 @@ class TestLab12:
 def test_executor_full_fires_with_two_executors_and_a_dot_in_the_pools_name():
     lab = labkit.start("monitoring")
     executors = {"core.executor": "LocalExecutor,CeleryExecutor", "core.parallelism": 2}
-    lab.services.configure(_SERVICES | {"scheduler": _SERVICES["scheduler"] | executors})
+    usual = notebooks.constant(manifest.find(ROOT, "monitoring"), "MONITORED")
+    lab.services.configure(usual | {"scheduler": usual["scheduler"] | executors})
     lab.prometheus.load_rules(lab.prometheus.file("alerts.yml"), speed=60)
     lab.pools.set("api.inventory", 8)
     define_lookups(lab, 3, 'pool="api.inventory", executor="CeleryExecutor"')

@@ -3,8 +3,8 @@
 import pytest
 
 import labkit
-from labkit._course import judging
-from labkit._course.exercise import Inconclusive
+from labkit._course.verdict import Inconclusive
+from labkit._notebook.run import experiment_of
 from support import attempt, define, eventually
 
 pytestmark = pytest.mark.slow
@@ -178,6 +178,6 @@ def test_a_try_lost_to_a_stalled_scheduler_is_not_blamed_on_the_dag(lab, stack, 
 
     eventually(stall_across_one_poke, 100)
     with pytest.raises(Inconclusive, match="state mismatch"):
-        judging.finish(lab, run)
+        lab._checking.finish(experiment_of(run))
     assert "queued the next poke" in capsys.readouterr().err
     assert "finished with state success, but the task instance's" in lab.logs("scheduler")

@@ -3,9 +3,10 @@
 import pytest
 
 import labkit
-from labkit._course import manifest, verify
-from labkit._notebook import arrangement
-from labkit._stack.runtime import MIGRATION, SERVICES
+from labkit._authoring import verify
+from labkit._control import reconfigure
+from labkit._course import manifest
+from labkit._stack.services import MIGRATION, SERVICES
 from support import ROOT, define_lookups
 
 CELERY = {
@@ -81,7 +82,7 @@ def test_an_interrupt_while_services_start_is_put_back(lab, stack, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(arrangement, "_await_ready", interrupt)
+        patch.setattr(reconfigure, "_await_ready", interrupt)
         lab.services.configure(CELERY)
     assert_as_new(stack)
 

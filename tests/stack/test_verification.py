@@ -6,9 +6,10 @@ from xml.etree import ElementTree
 import nbformat
 import pytest
 
-from labkit._course import execution, manifest, notebooks, unattended, verify
-from labkit._course.lab import exercises
-from labkit._course.reports import Reports
+from labkit._authoring import execution, unattended, verify
+from labkit._authoring.reports import Reports
+from labkit._course import manifest, notebooks
+from labkit._course.lessons import exercises
 from support import ROOT
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import labkit
-from labkit._notebook.arguments import mismatch
+from labkit._arguments import mismatch
 
 NUMBERS = pd.Series({"a": 1, "b": 2})
 CLASSES = [

@@ -11,7 +11,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from labkit import LabError
-from labkit._course import book, manifest, notebooks
+from labkit._authoring import book
+from labkit._course import manifest, notebooks
 from support import ROOT, copy_checkout
 
 pytestmark = pytest.mark.slow

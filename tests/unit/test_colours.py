@@ -11,17 +11,11 @@ import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.lines import Line2D
 
-from labkit._evidence.record import (
-    Bill,
-    Call,
-    Connection,
-    Query,
-    Record,
-    Stint,
-    Try,
-    WarehouseHistory,
-)
+from labkit._evidence.record import Record, Stint, Try
 from labkit._plots import comparison, over_time, timeline
+from labkit._resources.calls import Call
+from labkit._resources.databases.connections import Connection
+from labkit._resources.warehouse.history import Bill, Query, WarehouseHistory
 
 # The lightness, chroma and hue (OKLCH) of each state in Airflow 3.3's UI, from its theme.ts.
 UI = {

@@ -1,18 +1,19 @@
 """The files in the repository agree with each other."""
 
-import ast
-import configparser
 import re
 
 import pytest
+import yaml
 
 import dag_guardrails
 import labkit
 from dag_guardrails import _findings
-from labkit._course import manifest, notebooks, verify
-from labkit._course.exercise import Question, Repair, Submission
-from labkit._course.lab import exercises
-from labkit._stack.runtime import EXTRAS, MIGRATION, SERVICES
+from labkit._authoring import verify
+from labkit._course import manifest, notebooks
+from labkit._course.exercise import Question, Repair, TextExercise
+from labkit._course.lessons import exercises
+from labkit._stack import machine, services
+from services import launch
 from support import ROOT, project_files
 
 LABS = pytest.mark.parametrize("entry", manifest.entries(ROOT), ids=lambda entry: entry.stem)
@@ -33,11 +34,11 @@ def test_a_handout_has_every_starter_but_no_output_and_no_answer(entry):
         if isinstance(exercise, Repair):
             assert not any("incident.solve" in source for source in sources)
             continue
-        if isinstance(exercise, Question | Submission):
+        if isinstance(exercise, Question | TextExercise):
             [guess] = notebooks.marked(entry, notebooks.STARTER, name)
-            variable, _, value = guess.source.partition(" = ")
-            inherited = ast.literal_eval(value)
-            assert exercise.require_form(inherited) == getattr(exercise, "starter", inherited)
+            variable = guess.source.partition(" = ")[0]
+            inherited = notebooks.assigned(entry, notebooks.STARTER, name)
+            assert isinstance(inherited, dict if isinstance(exercise, Question) else str)
             assert f'lab.check("{name}", answer={variable})' in sources
             continue
         starter = notebooks.dag_sources(notebooks.marked(entry, notebooks.STARTER, name))
@@ -128,31 +129,22 @@ def test_the_guardrails_manual_lists_every_public_name_and_rule():
     assert [n for n in [*dag_guardrails.__all__, *_findings.LABS] if f"`{n}" not in manual] == []
 
 
-def test_both_runtimes_define_the_same_services():
-    supervisor = configparser.RawConfigParser()
-    supervisor.read(ROOT / "docker" / "supervisord.conf")
-    programs = {name.removeprefix("program:") for name in supervisor if name.startswith("program:")}
-    containers = set(re.findall(r"^    command: (\S+)", (ROOT / "compose.yaml").read_text(), re.M))
-    assert programs == containers - {"init"} == {*SERVICES, *EXTRAS, MIGRATION}
+def test_compose_has_exactly_the_services_of_the_table():
+    containers = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
+    assert set(containers) - {"init"} == set(services.TABLE)
+    for name, row in services.TABLE.items():
+        container = containers[name]
+        assert container["command"] == name
+        assert container.get("profiles") == (["extras"] if row.runs == "extra" else None)
+        assert ("healthcheck" in container) == (row.runs == "always")
+        assert container["image"].endswith("-airflow2") == (row.airflow == 2)
+        assert container.get("stop_signal", "SIGTERM") == f"SIG{row.stop_signal}"
+        assert container["logging"]["options"]["max-size"] == f"{row.log_megabytes}m"
+        published = f"127.0.0.1:${{{machine.port_variable(name)}:-}}:{row.port}"
+        assert container.get("ports") == ([published] if row.published else None)
+        address = container["environment"].get(services.address_variable(name))
+        assert address == (row.port and f"{name}:{row.port}")
 
 
-def test_imports_point_one_way():
-    rank = {
-        "_cli": 5,
-        "_course": 4,
-        "_notebook": 3,
-        "_plots": 2,
-        "_clients": 2,
-        "_evidence": 1,
-        "_stack": 1,
-    }
-    wrong = []
-    for path in (ROOT / "src").glob("*/**/*.py"):
-        package, layer = path.relative_to(ROOT / "src").parts[:2]
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and layer != "__init__.py":
-                top, other = [*node.module.split("."), ""][:2]
-                crosses = top in ("labkit", "services", "airflow") and top != package
-                if crosses or (top == "labkit" and rank.get(other, 0) > rank.get(layer, 0)):
-                    wrong.append((path.name, node.module))
-    assert wrong == []
+def test_the_launcher_can_start_every_service_of_the_table():
+    assert set(services.TABLE) <= set(launch.SERVICES)

@@ -4,10 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from labkit._course.checks.rates import require_timely_retry
-from labkit._course.exercise import NotYet
+from labkit._course.verdict import NotYet
 from labkit._evidence import delays
-from labkit._evidence.record import Call, Stint, Try
+from labkit._evidence.record import Stint, Try
+from labkit._resources.calls import Call
+from support import checks_of
+
+require_timely_retry = checks_of("rates").require_timely_retry
 
 
 def one_try(task_id, state, index=-1, number=1):

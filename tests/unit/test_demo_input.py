@@ -6,7 +6,8 @@ import re
 import pytest
 
 import labkit
-from labkit._course import demo, manifest, notebooks
+from labkit._authoring import demo
+from labkit._course import manifest, notebooks
 from support import ROOT, labctl
 
 LABS = pytest.mark.parametrize("entry", manifest.entries(ROOT), ids=lambda entry: entry.stem)

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labkit._evidence import load
-from labkit._evidence.record import Call
+from labkit._resources.calls import Call
+from labkit._resources.inventory import load
 
 
 def call(start, end, workers=1):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from labkit._course.checks.parsing import reported_low
+from support import checks_of
+
+reported_low = checks_of("parsing").reported_low
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from labkit._notebook.rule_speed import sped_up
+from labkit._control.rule_speed import sped_up
 
 
 def at_speed_60(rule, **group):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from labkit._course import manifest, workbook
-from labkit._course.lab import exercises
+from labkit._course.lessons import exercises
 from support import ROOT, labctl
 
 #: As the first release writes it.
@@ -155,7 +155,8 @@ def test_the_record_survives_a_kill_during_a_write(checkout, pools):
     # The limit on a file's size kills the writer in mid-write, which a timed kill seldom would.
     writer = f"""
 import pathlib, resource, signal
-from labkit._course import manifest, workbook
+from labkit._course import manifest
+from labkit._course import workbook
 lab = manifest.find(pathlib.Path({str(checkout)!r}), "pools")
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -41,7 +41,7 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
 
 def _axes(task: _tasks.Task) -> list[tuple[str, Length]]:
     """Those of the task's own mapping, and of each mapped group around it."""
-    inputs = [group._expand_input for group in task.iter_mapped_task_groups()]
+    inputs = [group._expand_input for group in task.iter_mapped_task_groups()]  # noqa: SLF001
     if _tasks.is_mapped(task):
         inputs.append(getattr(task, "op_kwargs_expand_input", task.expand_input))
     axes = []

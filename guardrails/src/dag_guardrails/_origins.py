@@ -1,7 +1,7 @@
 """Finds the place in the user's files at which a DAG, a task or a connection was made."""
 
+import inspect
 import os
-import sys
 import traceback
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -31,7 +31,7 @@ def is_inside(filename: str, folders: Iterable[Path]) -> bool:
 
 def current_stack() -> StackSummary:
     """The innermost call comes first."""
-    return StackSummary.extract(traceback.walk_stack(sys._getframe()), lookup_lines=False)
+    return StackSummary.extract(traceback.walk_stack(inspect.currentframe()), lookup_lines=False)
 
 
 class Origins:

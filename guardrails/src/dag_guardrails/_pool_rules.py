@@ -1,12 +1,12 @@
 """The rules about pools."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from dag_guardrails import _tasks
 from dag_guardrails._findings import Problem
 from dag_guardrails._pools import DEFAULT_POOL, UNLIMITED, Pool
 from dag_guardrails._settings import Settings
+from dag_guardrails._suggestions import suggestion
 
 
 def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
@@ -32,8 +32,7 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if name in settings.pools:
         yield from _against_its_pool(task, name, settings.pools[name])
         return
-    nearest = get_close_matches(name, list(settings.pools), n=1)
-    fix = f"Did you mean {nearest[0]}?" if nearest else "Add it there, or name another."
+    fix = suggestion(name, settings.pools, otherwise="Add it there, or name another.")
     yield Problem(
         "missing-pool",
         f"The pools file has no pool {name}, so the task will stay scheduled for ever. {fix}",

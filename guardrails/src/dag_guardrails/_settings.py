@@ -4,13 +4,13 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from dag_guardrails import _pools
 from dag_guardrails._findings import ALWAYS_ON, LABS, GuardrailsError
+from dag_guardrails._suggestions import suggestion
 
 StrPath = str | PathLike[str]
 
@@ -84,8 +84,7 @@ def load(
 
 def require_known(name: object, known: Mapping[str, object], complaint: str) -> None:
     if str(name) not in known:
-        nearest = get_close_matches(str(name), list(known), n=1)
-        fix = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
+        fix = suggestion(str(name), known, otherwise=f"Choose from {', '.join(known)}.")
         raise GuardrailsError(f"{complaint} {name!r}. {fix}")
 
 

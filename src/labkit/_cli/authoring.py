@@ -2,19 +2,30 @@
 
 import contextlib
 import functools
+import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from labkit._authoring import pins, unattended
 from labkit._cli.console import RuntimeChoice, RuntimeOption, out, report, table
-from labkit._course import locks, manifest, unattended
+from labkit._course import manifest
 from labkit._stack.stack import Stack
 from labkit._stack.workspace import Workspace
 
 EXIT_INCONCLUSIVE = 3
+_STATIC_CHECKS = (
+    ["ruff", "check"],
+    ["ruff", "format", "--check"],
+    ["lint-imports", "--no-logo"],
+    ["mypy"],
+    # Apart, because their files have the same name.
+    ["mypy", "--package", "lessons"],
+)
 
 Labs = Annotated[
     list[str] | None, typer.Argument(metavar="[LAB]...", help="Numbers or names. Default: all.")
@@ -29,10 +40,15 @@ def test(
 ) -> None:
     """Lint, check types, and run the tests and one lab, on a stack of their own."""
     pytest = ["pytest", f"--runtime={runtime}", "-m", "slow" if slow else "not slow"]
-    static = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]
-    for command in [pytest] if slow else [*static, pytest]:
-        report(" ".join(command))
-        finished = subprocess.run([sys.executable, "-m", *command], cwd=Workspace.find().root)
+    root = Workspace.find().root
+    # import-linter has to find dag-guardrails, which is not installed here.
+    environment = {**os.environ, "PYTHONPATH": str(root / "guardrails" / "src")}
+    for program, *arguments in [pytest] if slow else [*_STATIC_CHECKS, pytest]:
+        report(" ".join([program, *arguments]))
+        command = [str(Path(sys.executable).with_name(program)), *arguments]
+        finished = subprocess.run(
+            command, cwd=root, env=None if program == "pytest" else environment
+        )
         if finished.returncode != 0:
             raise typer.Exit(1)
 
@@ -49,8 +65,8 @@ def verify(
 
     Exits 0 if all pass, 1 if any fails, and 3 if the machine was too slow to tell.
     """
-    from labkit._course import verify as verifying  # slow to import, so not for every command
-    from labkit._course.reports import Reports
+    from labkit._authoring import verify as verifying  # slow to import, so not for every command
+    from labkit._authoring.reports import Reports
 
     workspace = Workspace.find()
     chosen = _chosen(workspace, labs)
@@ -58,6 +74,7 @@ def verify(
         random.shuffle(chosen)
         report(f"Order: {' '.join(lab.number for lab in chosen)}")
     reports = Reports(workspace.root)
+    reports.clear()
     for lab in chosen:
         if problems := "\n".join(verifying.stored_problems(lab)):
             out.print(problems, style="red")
@@ -91,7 +108,7 @@ def build(
     ] = False,
 ) -> None:
     """Make each lab's solution and learner's notebook from its text."""
-    from labkit._course import build as building  # slow to import, so not for every command
+    from labkit._authoring import build as building  # slow to import, so not for every command
 
     workspace = Workspace.find()
     with contextlib.ExitStack() as afterwards:
@@ -108,13 +125,13 @@ def build(
 def lock(
     airflow: Annotated[
         str | None,
-        typer.Option(metavar="VERSION", help=f"Move to this release, or to `{locks.NEWEST}`."),
+        typer.Option(metavar="VERSION", help=f"Move to this release, or to `{pins.NEWEST}`."),
     ] = None,
 ) -> None:
     """Refresh the files that pin each environment, and with --airflow move Airflow's version."""
     root = Workspace.find().root
-    locks.refresh(root, airflow)
-    out.print(f"The locks are up to date, with Airflow {locks.airflow_version(root)}.")
+    pins.refresh(root, airflow)
+    out.print(f"The locks are up to date, with Airflow {pins.airflow_version(root)}.")
     if airflow:
         out.print("`./labctl verify` shows which of the labs' findings this changes.")
 

@@ -11,14 +11,14 @@ from typing import Annotated
 import typer
 from filelock import Timeout
 
+from labkit._authoring.unattended import SCRATCH
 from labkit._cli.console import RuntimeChoice, RuntimeOption, out, report
 from labkit._cli.jupyter import Jupyter
 from labkit._clients.airflow import USERNAME, Airflow
+from labkit._control import smoke_test
 from labkit._course import workbook
-from labkit._course.unattended import SCRATCH
 from labkit._errors import LabError, StackError
-from labkit._notebook import proof
-from labkit._stack.runtime import EXTRAS, MIGRATION, SERVICES
+from labkit._stack.services import EXTRAS, MIGRATION, SERVICES
 from labkit._stack.stack import Stack, taking_turns
 from labkit._stack.workspace import Workspace
 
@@ -38,7 +38,7 @@ def up(
         report("Every service is healthy")
         _hand_out_labs(workspace)
         jupyter.launch()
-        if proof.run_one_task(stack, fresh=started):
+        if smoke_test.run_one_task(stack, fresh=started):
             report("A real task ran and succeeded")
         else:
             report("A lab is in the middle of an experiment, so no trial task was run")

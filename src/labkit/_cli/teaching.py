@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from labkit._authoring import unattended
 from labkit._cli.console import LabArgument, RuntimeChoice, RuntimeOption, out, report
-from labkit._course import manifest, unattended
+from labkit._course import manifest
 from labkit._errors import LabError
 from labkit._stack.workspace import Workspace
 
@@ -33,8 +34,8 @@ def demo(
     runtime: RuntimeOption = RuntimeChoice.auto,
 ) -> None:
     """Run a solution with other values, on a stack of its own. Leaves a notebook and a page."""
-    from labkit._course import demo as demos  # slow to import, so not for every command
-    from labkit._course import execution, verify
+    from labkit._authoring import demo as demos  # slow to import, so not for every command
+    from labkit._authoring import execution, verify
 
     workspace = Workspace.find()
     entry = manifest.find(workspace.root, lab)
@@ -59,6 +60,6 @@ def demo(
 
 def site() -> None:
     """Build the course as a static book, in site/. Nothing is run."""
-    from labkit._course import book  # slow to import, so not for every command
+    from labkit._authoring import book  # slow to import, so not for every command
 
     out.print(f"The book is ready: {book.build(Workspace.find().root).as_uri()}")

@@ -2,14 +2,26 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from labkit._control.cleanup import DEFAULT_POOL
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.incident_folder import DAG_IDS, POOLS_FILE
 from labkit._errors import DagImportError, LabError
-from labkit._notebook.cleanup import DEFAULT_POOL
 from labkit._notebook.session import Session
 
-POOLS_FILE = "pools.json"
 MAX_POOLS = 100
+BILLING_REQUESTS = 2
+
+
+def deploy_platform(context: CheckContext, files: Mapping[str, str]) -> None:
+    """Also sets up the resources as the capstone describes them."""
+    context.stop_runs()
+    set_pools(context.lab, files[POOLS_FILE])
+    _save_dags(context, files)
+    context.lab.warehouse.configure(size="M", max_clusters=2)
+    context.lab.billing.configure(concurrent=BILLING_REQUESTS, error_every=2)
+    context.lab.supplier.configure()
 
 
 def set_pools(session: Session, text: str) -> None:
@@ -33,17 +45,17 @@ def set_pools(session: Session, text: str) -> None:
         session.pools.set(name, slots, description=description, include_deferred=deferred)
 
 
-def save_dags(session: Session, files: Mapping[str, str], dag_ids: Sequence[str]) -> None:
+def _save_dags(context: CheckContext, files: Mapping[str, str]) -> None:
     """`dags/DAG_ID.py` defines that DAG. Every other file in `dags` is a helper."""
-    saved = session._desk.dags
+    saved = context.dag_files
     helpers = {n.removeprefix("dags/"): text for n, text in files.items() if n.startswith("dags/")}
-    sources = {dag_id: helpers.pop(f"{dag_id}.py") for dag_id in dag_ids}
+    sources = {dag_id: helpers.pop(f"{dag_id}.py") for dag_id in DAG_IDS}
     if helpers != saved.helpers:
         saved.replace_helpers(helpers)
     for dag_id, source in sources.items():
         if saved.sources.get(dag_id) != source:
             try:
-                session.dag(dag_id, source)
+                context.lab.dag(dag_id, source)
             except DagImportError as error:
                 raise DagImportError(_for_file(str(error), f"dags/{dag_id}.py")) from None
 

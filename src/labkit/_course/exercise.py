@@ -1,89 +1,106 @@
-"""What an exercise is, and the verdict that checking one gives."""
+"""The four kinds of exercise. Each knows what an answer to it is, and how to check one."""
 
+import ast
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from html import escape
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from random import Random
-from typing import Literal
 
+from labkit._course import notebooks
+from labkit._course.checking import judging
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.verdict import NotYet, Verdict
 from labkit._errors import LabError
 from labkit._evidence.record import Record
-from labkit._notebook.run import Run
-from labkit._notebook.session import Session
 
-Status = Literal["passed", "not yet", "not attempted", "inconclusive"]
 MAX_ANSWER = 10_000
-_COLOURS: dict[Status, str] = {
-    "passed": "#009e73",
-    "not yet": "#d55e00",
-    "not attempted": "#888888",
-    "inconclusive": "#e69f00",
-}
+_WAIVER = re.compile(r"#\s*guardrails.*")
 
 
-@dataclass(frozen=True, repr=False)
-class Verdict:
-    """The result of `lab.check`. It shows itself; it is never raised."""
-
-    exercise: str
-    status: Status
-    message: str
-    #: The run that was judged, if one took place.
-    run: Run | None = None
-
-    def __repr__(self) -> str:
-        return f"{self.status.capitalize()}: {self.exercise}\n{self.message}"
-
-    def _repr_html_(self) -> str:
-        return panel(
-            f"{self.status.capitalize()}: {self.exercise}", self.message, _COLOURS[self.status]
-        )
-
-
-def panel(heading: str, text: str, colour: str = "#0072b2") -> str:
-    """HTML for plain `text`, in which each line is a paragraph and backticks mark code."""
-    lines = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text, quote=False)).splitlines()
-    paragraphs = "".join(f'<p style="margin:.4em 0 0">{line}</p>' for line in lines)
-    style = f"border-left:4px solid {colour};padding:.3em 1em"
-    return f'<div style="{style}"><b>{escape(heading)}</b>{paragraphs}</div>'
-
-
-class NotYet(Exception):
-    """Raised by a judge: what was seen, and what was wanted."""
-
-    def __init__(self, *, seen: str, wanted: str) -> None:
-        super().__init__(f"Seen: {seen}\nWanted: {wanted}")
-
-
-class Inconclusive(Exception):
-    """Raised by a judge: the record cannot tell right from wrong."""
-
-
-@dataclass(frozen=True)
-class Exercise:
+@dataclass(frozen=True, kw_only=True)
+class Exercise(ABC):
     name: str
-    #: The DAG that the learner edits.
-    dag_id: str
-    #: Runs that DAG on data drawn from the generator. Returns what was seen, if it passes.
-    judge: Callable[[Session, Random], str]
-    hints: tuple[str, ...]
     #: Shown on passing, since one can pass by luck.
     lesson: str
+    hints: tuple[str, ...]
+
+    @abstractmethod
+    def check(self, context: CheckContext, answer: object, *, force: bool) -> Verdict:
+        """Unless `force` is set, an answer that is still the starter is not run."""
+
+    def all_hints(self, context: CheckContext) -> Sequence[str]:
+        return self.hints
+
+    def solution(self, context: CheckContext) -> str:
+        """One right answer, as Markdown."""
+        return "\n\n".join(
+            f"```python\n{cell.source}\n```" if cell.cell_type == "code" else cell.source
+            for cell in notebooks.marked(context.entry, notebooks.ANSWER, self.name)
+        )
+
+    def _verdict(self, context: CheckContext, procedure: Callable[[], str]) -> Verdict:
+        return context.verdict(self.name, lambda: f"{procedure()}\n{self.lesson}")
+
+    def _untouched(self, step: str = "Edit the cells above, run them") -> Verdict:
+        message = (
+            "This is still what you inherited, so nothing was run. "
+            f'{step}, and check again. `lab.hint("{self.name}")` helps.'
+        )
+        return Verdict(self.name, "not attempted", message)
+
+    def _require_no_answer(self, answer: object) -> None:
+        if answer is not None:
+            raise LabError(f"{self.name} is judged by a run of your DAG, and takes no `answer`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DagExercise(Exercise):
+    """The answer is a DAG that the learner has saved, and the sizes of its pools."""
+
+    dag_id: str
+    #: Runs that DAG and calls a judge. Returns what was seen, if it passes.
+    procedure: Callable[[CheckContext], str]
     #: The pools that matter, as the starter leaves them. None means that there is no such pool.
     starter_pools: Mapping[str, int | None] = field(default_factory=dict)
 
+    def check(self, context: CheckContext, answer: object, *, force: bool) -> Verdict:
+        self._require_no_answer(answer)
+        with context.working():
+            if self.dag_id in context.dag_files.rejected:
+                message = f"The `%%dag {self.dag_id}` cell did not load. Correct it first."
+                return Verdict(self.name, "not yet", message)
+            if self.dag_id not in context.dag_files.sources:
+                message = f"Run the `%%dag {self.dag_id}` cell, then check again."
+                return Verdict(self.name, "not attempted", message)
+            if not force and self._is_starter(context):
+                return self._untouched()
+            return self._verdict(context, lambda: self.procedure(context))
 
-@dataclass(frozen=True)
-class Submission:
-    """An exercise whose answer is a text: a query, an expression or a configuration file."""
+    def _is_starter(self, context: CheckContext) -> bool:
+        cells = notebooks.marked(context.entry, notebooks.STARTER, self.name)
+        starter = notebooks.dag_sources(cells)[self.dag_id]
+        # No starter has include_deferred, so a pool that does has been worked on.
+        pools = context.rows("SELECT pool, slots, include_deferred FROM slot_pool")
+        sizes = {pool: "changed" if deferred else slots for pool, slots, deferred in pools}
+        return _same_code(starter, context.dag_files.sources[self.dag_id]) and all(
+            sizes.get(pool) == slots for pool, slots in self.starter_pools.items()
+        )
 
-    name: str
-    #: Puts the text to work on the stack. Returns what was seen, if it passes.
-    judge: Callable[[Session, Random, str], str]
-    hints: tuple[str, ...]
-    lesson: str
+
+@dataclass(frozen=True, kw_only=True)
+class TextExercise(Exercise):
+    """The answer is a text: a query, an expression or a configuration file."""
+
+    #: Uses the text on the stack and calls a judge. Returns what was seen, if it passes.
+    procedure: Callable[[CheckContext, str], str]
+
+    def check(self, context: CheckContext, answer: object, *, force: bool) -> Verdict:
+        text = self.require_form(answer)
+        starter = notebooks.assigned(context.entry, notebooks.STARTER, self.name)
+        if not force and text.split() == starter.split():
+            return self._untouched()
+        return self._verdict(context, lambda: self.procedure(context, text))
 
     def require_form(self, answer: object) -> str:
         if not isinstance(answer, str) or not answer.strip() or len(answer) > MAX_ANSWER:
@@ -91,33 +108,30 @@ class Submission:
         return answer.removeprefix("\ufeff")
 
 
-@dataclass(frozen=True)
-class Question:
-    """An exercise whose answer is a prediction. The check runs a DAG of its own, once."""
+@dataclass(frozen=True, kw_only=True)
+class Question(Exercise):
+    """The answer is a prediction. The check runs a DAG of its own, once."""
 
-    name: str
     #: Makes the run that decides.
-    experiment: Callable[[Session], Record]
-    #: The true figures, from that run's record.
+    procedure: Callable[[CheckContext], object]
+    #: The true figures, from that run's record. An answer has the keys of the starter.
     figures: Callable[[Record], Mapping[str, float]]
-    #: The guess that the learner inherits. An answer has the same keys.
-    starter: Mapping[str, float]
-    hints: tuple[str, ...]
-    lesson: str
 
-    def require_form(self, answer: object) -> Mapping[str, float]:
-        if (
-            not isinstance(answer, Mapping)
-            or set(answer) != set(self.starter)
-            or not all(isinstance(value, Real) for value in answer.values())
-        ):
-            keys = ", ".join(repr(key) for key in self.starter)
-            raise LabError(f"`answer` must be a dictionary with a number for each of {keys}.")
-        return answer
+    def check(self, context: CheckContext, answer: object, *, force: bool) -> Verdict:
+        starter = notebooks.assigned(context.entry, notebooks.STARTER, self.name)
+        guess = _numbers(answer, list(starter))
+        if not force and guess == starter:
+            return self._untouched()
 
-    def judge(self, record: Record, answer: Mapping[str, float]) -> str:
+        def decide() -> str:
+            experiment = context.once(self.name, self.procedure)
+            return self.judge(judging.trusted(experiment.record()), guess)
+
+        return replace(self._verdict(context, decide), run=context.run_made_once(self.name))
+
+    def judge(self, record: Record, guess: Mapping[str, float]) -> str:
         figures = self.figures(record)
-        if wrong := [f"`{key}`" for key in self.starter if answer[key] != figures[key]]:
+        if wrong := [f"`{key}`" for key in figures if guess[key] != figures[key]]:
             raise NotYet(
                 seen=f"the run disagrees about {', '.join(wrong)}.",
                 wanted="what the run gave. Reason it out again before you look at the run.",
@@ -125,14 +139,44 @@ class Question:
         return f"The run agrees: {', '.join(f'{k} = {v:g}' for k, v in figures.items())}."
 
 
-@dataclass(frozen=True)
-class Repair:
-    """An exercise whose answer is an incident's folder. The incident has its hints and solution."""
+@dataclass(frozen=True, kw_only=True)
+class Repair(Exercise):
+    """The answer is an incident's folder. Each of its faults adds a hint."""
 
-    name: str
-    #: Deploys the files, by path, and runs them. Returns what was seen, if they pass.
-    judge: Callable[[Session, Random, Mapping[str, str]], str]
-    lesson: str
+    #: Deploys the files, by path, runs them and calls a judge. Returns what was seen, if they pass.
+    procedure: Callable[[CheckContext, Mapping[str, str]], str]
+
+    def check(self, context: CheckContext, answer: object, *, force: bool) -> Verdict:
+        self._require_no_answer(answer)
+        folder = context.require_incident()
+        files = folder.files()
+        if not force and files == folder.inherited():
+            return self._untouched(f"Edit and save the files in {folder.path.name}")
+        return self._verdict(context, lambda: self.procedure(context, files))
+
+    def all_hints(self, context: CheckContext) -> Sequence[str]:
+        return [*self.hints, *(fault.hint for fault in context.require_incident().faults)]
+
+    def solution(self, context: CheckContext) -> str:
+        return context.require_incident().postmortem()
 
 
-AnyExercise = Exercise | Submission | Question | Repair
+def _numbers(answer: object, keys: Sequence[str]) -> Mapping[str, float]:
+    if (
+        not isinstance(answer, Mapping)
+        or set(answer) != set(keys)
+        or not all(isinstance(value, Real) for value in answer.values())
+    ):
+        listed = ", ".join(map(repr, keys))
+        raise LabError(f"`answer` must be a dictionary with a number for each of {listed}.")
+    return answer
+
+
+def _same_code(first: str, second: str) -> bool:
+    """Layout and comments aside, unless those are waivers."""
+    if _WAIVER.findall(first) != _WAIVER.findall(second):
+        return False
+    try:
+        return ast.dump(ast.parse(first)) == ast.dump(ast.parse(second))
+    except SyntaxError:  # the stack's Python accepted it, and may be newer than this one
+        return False

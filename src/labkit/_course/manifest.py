@@ -8,6 +8,7 @@ from pathlib import Path
 from labkit._errors import LabError
 from labkit._stack.workspace import MANIFEST
 
+LESSONS = "lessons"
 _TABLE = re.compile(r"(<!-- labs: .*? -->\n).*?(<!-- end of labs -->)", re.DOTALL)
 
 
@@ -21,6 +22,10 @@ class Entry:
     needs: str
     core_minutes: int
     further_minutes: int
+    #: About how long `verify` takes, so that it can start the longest labs first.
+    verify_seconds: int
+    core_exercises: list[str] = field(compare=False)
+    further_exercises: list[str] = field(default_factory=list, compare=False)
     #: The least and the most that a demo may give each parameter.
     ranges: dict[str, list[int]] = field(default_factory=dict, compare=False)
 
@@ -29,13 +34,30 @@ class Entry:
         return f"{self.number}_{self.name}"
 
     @property
+    def exercises(self) -> list[str]:
+        return [*self.core_exercises, *self.further_exercises]
+
+    @property
+    def folder(self) -> Path:
+        return self.root / LESSONS / self.stem
+
+    @property
     def text(self) -> Path:
-        return self.root / "solutions" / "text" / f"{self.stem}.py"
+        return self.folder / "lesson.py"
+
+    @property
+    def checks(self) -> Path:
+        return self.folder / "checks.py"
+
+    @property
+    def answers(self) -> Path:
+        """Right and wrong answers, with the verdict that each must get."""
+        return self.folder / "answers.toml"
 
     @property
     def what_if(self) -> Path:
         """One more experiment, for demos. Not every lab has one."""
-        return self.root / "solutions" / "what_if" / f"{self.stem}.py"
+        return self.folder / "what_if.py"
 
     @property
     def solution(self) -> Path:

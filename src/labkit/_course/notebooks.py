@@ -1,5 +1,6 @@
 """From a lab's text to its two notebooks, and whether the stored ones still match that text."""
 
+import ast
 import copy
 import hashlib
 from collections import Counter
@@ -11,10 +12,14 @@ import nbformat
 from nbformat import NotebookNode
 
 from labkit._course.manifest import Entry
+from labkit._errors import LabError
 
 NOTEBOOK_FORMAT = 1
 #: Cell metadata. Each names an exercise. Cells with the last two are left out of the handout.
 STARTER, PROOF, ANSWER = "starter", "proof", "answer"
+#: Cell metadata. The solution must show that exercise's verdict here. A code cell that is a
+#: `PROOF` must show it failing too.
+FAILS, PASSES = "fails", "passes"
 #: Cell metadata that becomes the cell's id, for the docs to link to.
 ANCHOR = "anchor"
 
@@ -50,6 +55,34 @@ def handout(lab: Entry) -> NotebookNode:
 
 def marked(lab: Entry, role: str, exercise: str) -> list[NotebookNode]:
     return [cell for cell in source(lab).cells if cell.metadata.get(role) == exercise]
+
+
+def assigned(lab: Entry, role: str, exercise: str) -> Any:
+    """The value in a starter or an answer whose code is one assignment of a literal."""
+    [cell] = [cell for cell in marked(lab, role, exercise) if cell.cell_type == "code"]
+    [assignment] = ast.parse(cell.source).body
+    assert isinstance(assignment, ast.Assign)
+    return ast.literal_eval(assignment.value)
+
+
+def constant(lab: Entry, name: str) -> Any:
+    """The value of a name that the lesson assigns once, from literals and other such names."""
+    statements = [
+        statement
+        for cell in code_cells(source(lab))
+        if not cell.source.startswith("%%")
+        for statement in ast.parse(cell.source).body
+        if isinstance(statement, ast.Assign)
+    ]
+
+    def value(wanted: str) -> Any:
+        found = [each.value for each in statements if ast.unparse(each.targets[0]) == wanted]
+        if len(found) != 1:
+            raise LabError(f"A check reads {wanted}, so lab {lab.number} must assign it just once.")
+        names = {node.id for node in ast.walk(found[0]) if isinstance(node, ast.Name)}
+        return eval(ast.unparse(found[0]), {each: value(each) for each in names})
+
+    return value(name)
 
 
 def dag_sources(cells: list[NotebookNode]) -> dict[str, str]:

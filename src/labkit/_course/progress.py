@@ -1,6 +1,5 @@
 """Which exercises the learner has passed, and so what is next."""
 
-import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from labkit._course import manifest
 from labkit._stack.workspace import StateFile
 
-_CURE = "Put back a copy of it, or rename it to start the record again. Your notebooks are safe."
+_FIX = "Put back a copy of it, or rename it to start the record again. Your notebooks are safe."
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Standing:
 
 class Progress:
     def __init__(self, path: Path) -> None:
-        self._file = StateFile(path, fix=_CURE)
+        self._file = StateFile(path, fix=_FIX)
 
     def record(self, lab: manifest.Entry, exercise: str) -> None:
         """The first pass is the one that is kept."""
@@ -43,15 +42,13 @@ class Progress:
     def standings(self, root: Path) -> list[Standing]:
         passed = self._passed()
 
-        def results(lab: manifest.Entry, text: str) -> dict[str, bool]:
-            names = re.findall(r'^(?:verdict = )?lab\.check\("(\w+)"', text, re.MULTILINE)
+        def results(lab: manifest.Entry, names: list[str]) -> dict[str, bool]:
             return {name: f"{lab.name}/{name}" in passed for name in names}
 
-        found = []
-        for lab in manifest.entries(root):
-            core, _, further = lab.text.read_text("utf-8").partition("\n# # Going further")
-            found.append(Standing(lab, results(lab, core), results(lab, further)))
-        return found
+        return [
+            Standing(lab, results(lab, lab.core_exercises), results(lab, lab.further_exercises))
+            for lab in manifest.entries(root)
+        ]
 
     def _passed(self) -> dict[str, str]:
         passed = self._file.read().get("passed", {})

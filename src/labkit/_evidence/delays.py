@@ -3,7 +3,9 @@
 from collections import Counter
 from itertools import pairwise
 
-from labkit._evidence.record import Call, Connection, Record, Try
+from labkit._evidence.record import Record, Try
+from labkit._resources.calls import Call
+from labkit._resources.databases.connections import Connection
 
 #: The gate waits for 30 s. A task that was silent for most of that is what it waited for.
 SILENT_SECONDS = 25

@@ -1,9 +1,14 @@
 """What Airflow and the resources recorded in one experiment. Times are seconds since the epoch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-IDENTITY = ("dag_id", "run_id", "task_id", "map_index", "try_number")
+from labkit._resources.billing.ledger import Charge
+from labkit._resources.calls import Call
+from labkit._resources.databases.connections import Connection
+from labkit._resources.identity import OfOneTry
+from labkit._resources.warehouse.history import WarehouseHistory
+
 LOST_TRY = (
     "Airflow failed a rescheduled sensor with a `state mismatch`: it queued the next poke before "
     "it had heard that the last one was over. This happens when one loop of the scheduler takes "
@@ -11,14 +16,8 @@ LOST_TRY = (
 )
 
 
-class _OfOneTry:
-    @property
-    def identity(self) -> tuple[object, ...]:
-        return tuple(getattr(self, name) for name in IDENTITY)
-
-
 @dataclass(frozen=True)
-class Try(_OfOneTry):
+class Try(OfOneTry):
     """One try of one task instance, from Airflow's tables."""
 
     dag_id: str
@@ -36,7 +35,7 @@ class Try(_OfOneTry):
 
 
 @dataclass(frozen=True)
-class Stint(_OfOneTry):
+class Stint(OfOneTry):
     """A stretch that a try spent running, deferred or up_for_reschedule, from the audit log."""
 
     dag_id: str
@@ -47,117 +46,6 @@ class Stint(_OfOneTry):
     state: str
     start: float
     end: float
-
-
-@dataclass(frozen=True)
-class Call(_OfOneTry):
-    """One request, from the mocks' own log. The task's fields are None if no task made it."""
-
-    dag_id: str | None
-    run_id: str | None
-    task_id: str | None
-    map_index: int | None
-    try_number: int | None
-    method: str
-    path: str
-    status: int | None
-    workers: int
-    start: float
-    #: None while the call is in flight.
-    end: float | None
-    #: Why the gate let it go: settled, impatient or cancelled.
-    released: str | None
-    #: For a 429 with a Retry-After header, the seconds until the window closed.
-    retry_after: float | None = None
-    api_key: str | None = None
-    #: The service in which the request was made.
-    service: str | None = None
-    #: The customers whose records the answer held, or who were mailed.
-    customers: Sequence[int] = ()
-
-    @property
-    def from_outside(self) -> bool:
-        """It came without the part of the address that Airflow's connections add."""
-        return self.service is None and self.task_id is None
-
-    @property
-    def is_stray(self) -> bool:
-        """Such as a browser's request for an icon: it is from outside, and no mock served it."""
-        return self.from_outside and self.status in (None, 401, 404, 405)
-
-    @property
-    def file(self) -> str:
-        """The last part of the path: at the supplier a file, and at the mail API a campaign."""
-        return self.path.rpartition("/")[2]
-
-
-@dataclass(frozen=True)
-class Query:
-    """One statement, from the warehouse's history. Its times are minutes on the model's clock."""
-
-    dag_id: str | None
-    run_id: str | None
-    task_id: str | None
-    map_index: int | None
-    try_number: int | None
-    statement: str
-    kind: str
-    nodes: int
-    state: str
-    cluster: int | None
-    #: When Airflow had scheduled its task.
-    ready: float
-    submitted: float
-    started: float | None
-    ended: float | None
-
-
-@dataclass(frozen=True)
-class Bill:
-    cost: float
-    credits: float
-    peak_clusters: int
-    peak_hourly_cost: float
-    minutes: float
-    #: Each stretch that a cluster was up: its number, and its start and stop in minutes.
-    clusters: Sequence[tuple[int, float, float]]
-
-
-@dataclass(frozen=True)
-class WarehouseHistory:
-    queries: tuple[Query, ...]
-    bill: Bill
-    #: The model's clock, in minutes.
-    now: float
-    #: How many statements one cluster runs at once.
-    seats: int
-
-
-@dataclass(frozen=True)
-class Connection(_OfOneTry):
-    """One task's connection to a database of the shop, at a moment when the run had settled."""
-
-    dag_id: str
-    run_id: str
-    task_id: str
-    map_index: int
-    try_number: int
-    database: str
-    #: running, blocked, idle in transaction, or waiting for PgBouncer to give it a real one.
-    state: str
-    #: Which of those moments, counted from 1.
-    wave: int
-    start: float
-    end: float | None
-    released: str | None
-
-
-@dataclass(frozen=True)
-class Charge:
-    invoice: str
-    customer: int
-    cents: int
-    idempotency_key: str | None
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""What a notebook touches: the lab object, runs, the %%dag magic and plots."""
+"""The objects that docs/reference.md lists."""

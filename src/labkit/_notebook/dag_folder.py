@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from labkit._arguments import checked
+from labkit._control import cleanup, commands, reconfigure, stack_files
+from labkit._control.context import Context
+from labkit._control.dag_files import FOLDER
 from labkit._errors import LabError
-from labkit._notebook import arrangement, cleanup, commands, stack_files
-from labkit._notebook.arguments import checked
-from labkit._notebook.dag_files import FOLDER
-from labkit._notebook.desk import Desk
 
 MAX_FILES = 1000
 
@@ -19,8 +19,8 @@ def _require_plain(name: str) -> None:
 
 @checked
 class DagFolder:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def write(self, files: Mapping[str, str]) -> None:
         """Save each text under its name, like `report.py`. Does not wait for Airflow to notice."""
@@ -28,26 +28,26 @@ class DagFolder:
             raise LabError(f"Give a dictionary of 1 to {MAX_FILES} file names and their texts.")
         for name in files:
             _require_plain(name)
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             stack_files.write_many(clients.stack, FOLDER, files)
 
     def remove(self, *names: str) -> None:
         """Delete those of the files that exist. Airflow will mark their DAGs as stale."""
         for name in names:
             _require_plain(name)
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             paths = [f"{FOLDER}/{name}" for name in names]
             commands.run(clients.stack, stack_files.HOST, ["rm", "-f", *paths])
 
     def clear(self) -> None:
         """Stop every run, and delete every file and DAG."""
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             changes = clients.stack.changes
             plan = {name: changes.settings(name) for name in changes.read()}
             # With settings of its own it may be parsing, and would bring back what is deleted.
             if busy := "dag-processor" in changes.running():
                 changes.note("dag-processor", plan["dag-processor"], ready=False)
                 clients.stack.runtime.kill("dag-processor")
-            cleanup.remove_dags(clients, self._desk.dags)
+            cleanup.remove_dags(clients, self._context.dags)
             if busy:
-                arrangement.launch(clients, plan)
+                reconfigure.launch(clients, plan)

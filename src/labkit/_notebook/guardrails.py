@@ -5,14 +5,14 @@ import re
 import subprocess
 from collections.abc import Mapping
 
+from labkit._arguments import checked
+from labkit._control import cleanup, commands, reconfigure, stack_files
+from labkit._control.context import Context
+from labkit._control.dag_files import FOLDER
+from labkit._control.reconfigure import CONFIG_FOLDER, CONFIG_MARK
 from labkit._errors import LabError
-from labkit._notebook import arrangement, cleanup, commands, stack_files
-from labkit._notebook.arguments import checked
-from labkit._notebook.arrangement import CONFIG_FOLDER, CONFIG_MARK
-from labkit._notebook.dag_files import FOLDER
-from labkit._notebook.desk import Desk
 from labkit._stack.changes import Settings
-from labkit._stack.runtime import WORKERS
+from labkit._stack.services import TABLE
 from labkit._stack.stack import Stack
 
 MAX_FILES = 1000
@@ -20,14 +20,12 @@ _PROGRAM = "dag-guardrails"
 _WORK = "lab/guardrails"
 _RUN = f"""export PYTHONPATH="$PWD/{_WORK}" && cd {_WORK}/repository \
     && exec python -B -P -m dag_guardrails "$@" """
-#: Those that read DAG files: to parse them, or to start a task.
-_READERS = ("dag-processor", "scheduler", "scheduler-2", *WORKERS)
 
 
 @checked
 class Guardrails:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def run(
         self, command: str, *, files: Mapping[str, str] | None = None
@@ -41,7 +39,7 @@ class Guardrails:
             raise LabError(f"lab.guardrails.run takes a command like '{_PROGRAM} check dags'.")
         files = _checked({} if files is None else files)
         repository = {f"repository/{name}": text for name, text in files.items()}
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             stack = clients.stack
             stack_files.delete(stack, _WORK)
             stack_files.write_many(stack, _WORK, {**_package(stack), **repository})
@@ -60,26 +58,26 @@ class Guardrails:
 
         `lab.services.configure` takes them out again, and so does any set-up cell.
         """
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             stack = clients.stack
             contents = {**_package(stack), **_checked(files)}
             digest = hashlib.sha256(repr(sorted(contents.items())).encode()).hexdigest()
             plan: dict[str, Settings] = {"dag-processor": {}, "scheduler": {}}
             plan |= stack.changes.running()
-            readers = [name for name in plan if name in _READERS]
+            readers = [name for name in plan if TABLE[name].reads_dags]
             plan |= {name: {**plan[name], CONFIG_MARK: digest} for name in readers}
-            if not arrangement.outdated(clients, plan):
+            if not reconfigure.outdated(clients, plan):
                 return
             cleanup.stop_runs(clients)
             # Noted first, so that the next set-up cell knows to delete the folder.
             for name in readers:
                 stack.changes.note(name, plan[name], ready=False)
-            arrangement.halt(clients, plan)
+            reconfigure.halt(clients, plan)
             stack_files.delete(stack, CONFIG_FOLDER)
             stack_files.write_many(stack, CONFIG_FOLDER, contents)
             link = ["ln", "-sfn", f"../{CONFIG_FOLDER}", "airflow/config"]
             commands.run(stack, stack_files.HOST, link)
-            arrangement.launch(clients, plan)
+            reconfigure.launch(clients, plan)
 
 
 def _package(stack: Stack) -> dict[str, str]:

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from labkit._notebook.arguments import checked, require_json
-from labkit._notebook.desk import Desk
-from labkit._notebook.findings import BILL_FIELDS
+from labkit._arguments import checked, require_json
+from labkit._control.context import Context
+from labkit._notebook.run_results import BILL_FIELDS
 
 
 def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,8 +22,8 @@ def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
 class Warehouse:
     """The model of a warehouse. Each run finds it suspended, at minute 0, with nothing owed."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def configure(
         self,
@@ -46,18 +46,18 @@ class Warehouse:
             "credit_price": credit_price,
             "large_tables": large_tables or {},
         }
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.mocks.configure("warehouse", _plain(settings))
 
     def submit(self, statement: str) -> None:
         """Send a statement as a client outside Airflow, during a run from `lab.trigger`."""
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.mocks.submit(statement)
 
     def forecast(self, *, queries: int, pools: Iterable[int]) -> pd.DataFrame:
         """The model's bill for so many heavy statements, at each size of pool. No DAG runs."""
         sizes = pd.Index(list(pools), name="pool size")
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             bills = clients.mocks.forecast(_plain({"n": queries})["n"], sizes.tolist())
         return pd.DataFrame(bills, index=sizes)[BILL_FIELDS]
 
@@ -66,8 +66,8 @@ class Warehouse:
 class BillingApi:
     """The rate-limited API. Each run finds its allowance full and its ledger empty."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def configure(
         self,
@@ -88,7 +88,7 @@ class BillingApi:
             "error_every": error_every,
             "statuses": statuses or {},
         }
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.mocks.configure("billing", _plain(settings))
 
 
@@ -96,8 +96,8 @@ class BillingApi:
 class Supplier:
     """The file server that sensors wait for. Each run finds it empty."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def configure(
         self,
@@ -110,7 +110,7 @@ class Supplier:
         `arrivals` gives the seconds from the first request for a file until it is there.
         `errors` gives the requests for a file that get a 503, counted from 1.
         """
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.mocks.configure(
                 "supplier", _plain({"arrivals": arrivals or {}, "errors": errors or {}})
             )

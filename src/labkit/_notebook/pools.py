@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from labkit._arguments import checked
+from labkit._control.cleanup import DEFAULT_POOL
+from labkit._control.context import Context
 from labkit._errors import LabError
 from labkit._evidence.record import Resize
-from labkit._notebook.arguments import checked
-from labkit._notebook.cleanup import DEFAULT_POOL
-from labkit._notebook.desk import Desk
 
 _MAX_SLOTS = 2**31 - 1
 _MAX_NAME = 256
@@ -17,8 +17,8 @@ _PAGE = 100
 class Pools:
     """Create, resize, delete and list pools."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def set(
         self,
@@ -44,24 +44,24 @@ class Pools:
         options = {"description": description, "include_deferred": deferred}
         pool = {"name": name, "slots": slots} | {k: v for k, v in options.items() if v is not None}
         action = {"action": "create", "action_on_existence": "overwrite", "entities": [pool]}
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             at = clients.metadata.now().timestamp()
             answer = clients.airflow.call("PATCH", "/pools", json={"actions": [action]})
         if errors := answer["create"]["errors"]:
             raise LabError(f"Airflow refused the pool {name}: {errors[0]['error']}")
-        self._desk.resizes.append(Resize(name, slots, at))
+        self._context.resizes.append(Resize(name, slots, at))
 
     def delete(self, name: str) -> None:
         """Delete the pool, if it exists. Tasks that name it will wait for ever."""
         if name == DEFAULT_POOL:
             raise LabError(f"Airflow does not let {DEFAULT_POOL} be deleted. Resize it instead.")
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.airflow.delete_pools([name])
 
     def table(self) -> pd.DataFrame:
         """Every pool, with the figures of the UI's Pools page."""
         pools: list[dict[str, object]] = []
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             while page := clients.airflow.call(
                 "GET", "/pools", params={"limit": _PAGE, "offset": len(pools)}
             )["pools"]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from labkit._arguments import checked
 from labkit._clients.http import ServiceHttp
+from labkit._control import commands, rule_speed, stack_files
+from labkit._control.context import Context
 from labkit._errors import LabError, StackError
-from labkit._notebook import commands, rule_speed, stack_files
-from labkit._notebook.arguments import checked
-from labkit._notebook.desk import Desk
 from labkit._polling import ticks
 
 SERVICE = "prometheus"
@@ -22,13 +22,13 @@ _TEST = 'cd "$STACK_CONFIG/monitoring" && exec promtool test rules alerts.test.y
 
 @checked
 class Prometheus:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._clients: dict[int, ServiceHttp] = {}
 
     def file(self, name: str) -> str:
         """The text of one of the files in docker/monitoring, which are meant for production."""
-        folder = self._desk.clients.stack.workspace.root / "docker" / "monitoring"
+        folder = self._context.clients.stack.workspace.root / "docker" / "monitoring"
         if name not in (names := sorted(path.name for path in folder.iterdir())):
             raise LabError(f"There is no file {name!r}. Choose from {', '.join(names)}.")
         return (folder / name).read_text("utf-8")
@@ -52,7 +52,7 @@ class Prometheus:
         if not isinstance(speed, Real) or not 1 <= float(speed) <= 600:
             raise LabError("`speed` must be a number from 1 to 600.")
         name = f"rules-{secrets.token_hex(4)}.yml"
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.stack.changes.require(SERVICE)
             stack_files.write(clients.stack, "cli/rules.yml", rule_speed.sped_up(text, speed))
             check = ["promtool", "check", "rules", "cli/rules.yml"]
@@ -71,12 +71,12 @@ class Prometheus:
 
     def test_rules(self) -> str:
         """What `promtool test rules` says of the course's rules, at their real durations."""
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             command = ["sh", "-c", _TEST]
             return commands.run(clients.stack, stack_files.HOST, command, name="promtool")
 
     def _get(self, route: str, parameters: Mapping[str, str]) -> Any:
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.stack.changes.require(SERVICE)
             # It may have another port each time that it starts.
             if (port := clients.stack.runtime.port(SERVICE)) not in self._clients:

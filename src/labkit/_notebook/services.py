@@ -3,17 +3,16 @@
 import json
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 
 import pandas as pd
 
+from labkit._arguments import checked
+from labkit._control import broker, cleanup, commands, executors, reconfigure
+from labkit._control.context import Context
 from labkit._errors import LabError
-from labkit._notebook import arrangement, broker, cleanup, commands, executors
-from labkit._notebook.arguments import checked
-from labkit._notebook.desk import Desk
-from labkit._stack.runtime import AIRFLOW2, EXTRAS, SERVICES, WORKERS
+from labkit._stack.services import AIRFLOW2, CHANGEABLE, EXTRAS, SERVICES, TABLE, WORKERS
+from labkit._suggestions import suggestion
 
-CHANGEABLE = ("scheduler", "dag-processor", *EXTRAS)
 MAX_WATCH_SECONDS = 45
 #: Each is a number of processes, which a slip of the finger could make too many for the machine.
 _PROCESS_COUNTS = (
@@ -22,15 +21,14 @@ _PROCESS_COUNTS = (
     "dag_processor.parsing_processes",
 )
 MAX_PROCESSES = 64
-_NOT_AIRFLOW = ("redis", "metrics-bridge", "prometheus")
 
 
 @checked
 class Services:
     """Whatever is changed here, the next `labkit.start` puts back."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
     def configure(self, services: Mapping[str, Mapping[str, object]]) -> None:
         """Run the named services, each with its Airflow settings, given as `section.key`.
@@ -38,24 +36,21 @@ class Services:
         An extra that is left out stops, and any other service goes back to the course's settings.
         A service that is already as asked is left alone, and one that was killed starts again.
         """
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             plan = _plan(services)
             known = list(clients.airflow.settings)
             named = {key for name in plan if name not in AIRFLOW2 for key in plan[name]}
             for key in sorted(named - {*known, "queues"}):
-                guess = "".join(
-                    f" The nearest is {each}." for each in get_close_matches(key, known, 1)
-                )
-                print(f"Note: {key} is not among this Airflow's settings.{guess}")
-            changing = arrangement.outdated(clients, plan)
+                print(f"Note: {key} is not among this Airflow's settings.{suggestion(key, known)}")
+            changing = reconfigure.outdated(clients, plan)
             if "scheduler" in changing and not clients.stack.changes.is_down("scheduler"):
                 # Its tasks would die with it, and keep their slots.
                 cleanup.stop_runs(clients)
-            arrangement.launch(clients, plan)
+            reconfigure.launch(clients, plan)
 
     def kill(self, service: str) -> None:
         """SIGKILL every process of the service, as if its machine had died."""
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             self._require_killable(service)
             changes = clients.stack.changes
             changes.note(service, changes.settings(service), ready=False)
@@ -64,7 +59,7 @@ class Services:
 
     def kill_process(self, service: str, pid: int) -> None:
         """SIGKILL one of the service's child processes, as the out-of-memory killer would."""
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             self._require_killable(service)
             if pid not in set(self.processes(service).query("depth > 0").pid):
                 raise LabError(f"{service} has no child {pid!r}. See lab.services.processes.")
@@ -74,7 +69,7 @@ class Services:
         """The service's process tree. With `seconds`, every process that was seen in that time."""
         if not 0 <= seconds <= MAX_WATCH_SECONDS:
             raise LabError(f"`seconds` must be from 0 to {MAX_WATCH_SECONDS}.")
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             changes = clients.stack.changes
             running = [
                 each for each in (*SERVICES, *changes.running()) if not changes.is_down(each)
@@ -90,24 +85,24 @@ class Services:
 
     def queue_lengths(self) -> dict[str, int]:
         """The messages that wait in Redis for a Celery worker, for each queue that has any."""
-        with self._desk.working() as clients:
+        with self._context.working() as clients:
             clients.stack.changes.require("redis")
             return broker.lengths(clients)
 
     def _require_killable(self, service: str) -> None:
         if service not in CHANGEABLE:
             raise LabError(f"A lab cannot kill {service!r}. Choose from {', '.join(CHANGEABLE)}.")
-        if service in EXTRAS and service not in self._desk.clients.stack.changes.read():
+        if service in EXTRAS and service not in self._context.clients.stack.changes.read():
             raise LabError(f"{service} has not been started. Name it in `lab.services.configure`.")
 
 
-def _plan(services: Mapping[str, Mapping[str, object]]) -> arrangement.Plan:
+def _plan(services: Mapping[str, Mapping[str, object]]) -> reconfigure.Plan:
     plan = {}
     for name, given in services.items():
         if name not in CHANGEABLE:
             raise LabError(f"A lab cannot configure {name!r}. Choose from {', '.join(CHANGEABLE)}.")
         settings = commands.settings(given, also=["queues"] if name in WORKERS else [])
-        if settings and name in _NOT_AIRFLOW:
+        if settings and not TABLE[name].airflow:
             raise LabError(f"{name} takes no settings. Give it an empty dictionary.")
         for key in set(settings) & set(_PROCESS_COUNTS):
             if not re.fullmatch(r"[1-9]\d?", settings[key]) or int(settings[key]) > MAX_PROCESSES:

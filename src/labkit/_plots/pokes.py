@@ -4,8 +4,9 @@ from itertools import pairwise
 
 from matplotlib.axes import Axes
 
-from labkit._evidence.record import Call, Record, Try
+from labkit._evidence.record import Record, Try
 from labkit._plots import colours, style, tasks
+from labkit._resources.calls import Call
 
 _FILE = colours.series(1)
 _MARKS = {

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from labkit._errors import LabError
-from labkit._evidence.record import Query, Record, Try
+from labkit._evidence.record import Record, Try
 from labkit._plots import colours
+from labkit._resources.warehouse.history import Query
 
 _LABELS = {
     "scheduled": "waiting (scheduled)",

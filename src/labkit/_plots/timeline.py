@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from matplotlib.axes import Axes
 
 from labkit._errors import LabError
-from labkit._evidence import connections, load
 from labkit._evidence.record import Record, Try
 from labkit._plots import colours, pokes, style, tasks, warehouse
+from labkit._resources.databases import connections
+from labkit._resources.inventory import load
 
 Limit = float | str | None
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from labkit._evidence.record import Query, WarehouseHistory
 from labkit._plots import colours, style, tasks
+from labkit._resources.warehouse.history import Query, WarehouseHistory
 
 _PHASES = {
     "waiting in Airflow": colours.STATES["scheduled"],

@@ -21,7 +21,8 @@ from labkit._stack import (
     install_failures,
     machine,
 )
-from labkit._stack.runtime import AIRFLOW2, Process, Report, Result, Runtime
+from labkit._stack.runtime import Process, Report, Result, Runtime
+from labkit._stack.services import AIRFLOW2
 from labkit._stack.steps import last_lines, run_step
 from labkit._stack.workspace import MANIFEST, StateFile, Workspace
 
@@ -252,11 +253,15 @@ class ComposeRuntime(Runtime):
         env: Mapping[str, str] | None = None,
     ) -> None:
         where = ["--file", str(self.workspace.root / "compose.yaml")]
-        names = {"LABKIT_IMAGE": self._image, "LABKIT_STACK": self.stack}
+        ours = {
+            "LABKIT_IMAGE": self._image,
+            "LABKIT_STACK": self.stack,
+            "LABKIT_HEALTH_INTERVAL": "5m",
+        }
         run_step(
             [*docker_engine.compose_command(), *where, "-p", project or self._project, *arguments],
             doing=doing,
             fix=fix,
             log=self.folder / f"compose-{arguments[0]}.log",
-            env={**os.environ, **names, **(env or {})},
+            env={**os.environ, **ours, **(env or {})},
         )

@@ -13,13 +13,14 @@ import psutil
 
 from labkit._errors import StackError
 from labkit._polling import ticks
-from labkit._stack import local_install, machine, system_packages
+from labkit._stack import local_install, machine, supervisor_config, system_packages
 from labkit._stack.daemon import Daemon, kill_all
 from labkit._stack.runtime import Process, Report, Result, Runtime
+from labkit._stack.services import TABLE, address_variable
 from labkit._stack.steps import last_lines
 from labkit._stack.workspace import StateFile, Workspace
 
-_UNPUBLISHED = ("supervisor", "redis", "metrics-bridge")
+_UNPUBLISHED = ["supervisor", *(n for n, row in TABLE.items() if row.port and not row.published)]
 
 
 class LocalRuntime(Runtime):
@@ -69,7 +70,8 @@ class LocalRuntime(Runtime):
         prepared = self.execute("init", ["python", "-m", "services.launch", "init"])
         if prepared.exit_code != 0:
             raise StackError(f"Could not prepare {self._data}:\n{last_lines(prepared.output)}")
-        config = self.workspace.root / "docker" / "supervisord.conf"
+        config = self._data / "supervisord.conf"
+        config.write_text(supervisor_config.text())
         self._supervisor.start(
             [str(self._bin / "python"), "-m", "supervisor.supervisord", "-c", str(config)],
             self._environment(),
@@ -185,7 +187,7 @@ class LocalRuntime(Runtime):
             "STACK_TUNING": settings["tuning"],
             "STACK_SUPERVISOR_PASSWORD": settings["password"],
             **{
-                "STACK_" + name.upper().replace("-", "_"): f"127.0.0.1:{port}"
+                address_variable(name): f"127.0.0.1:{port}"
                 for name, port in settings["ports"].items()
             },
         }

@@ -8,26 +8,6 @@ from typing import ClassVar
 
 from labkit._stack.workspace import StateFile, Workspace
 
-#: The services that keep running, in the order in which they become healthy.
-SERVICES = (
-    "postgres",
-    "pgbouncer",
-    "replica",
-    "mock-api",
-    "api-server",
-    "dag-processor",
-    "scheduler",
-    "triggerer",
-)
-WORKERS = ("worker-1", "worker-2")
-AIRFLOW2 = ("airflow2-scheduler", "airflow2-dag-processor")
-#: The services that run only while a lab wants them.
-EXTRAS = ("scheduler-2", "redis", *WORKERS, "metrics-bridge", "prometheus", *AIRFLOW2)
-#: Runs once at each start, and has a log like the others.
-MIGRATION = "migrate"
-#: The services that the host connects to.
-PUBLISHED = ("postgres", "replica", "pgbouncer", "api-server", "mock-api", "prometheus")
-
 Report = Callable[[str], None]
 
 

@@ -13,7 +13,8 @@ from labkit._stack import docker_engine, machine
 from labkit._stack.changes import Changes
 from labkit._stack.compose import ComposeRuntime
 from labkit._stack.local import LocalRuntime
-from labkit._stack.runtime import MIGRATION, PUBLISHED, SERVICES, Report, Runtime
+from labkit._stack.runtime import Report, Runtime
+from labkit._stack.services import MIGRATION, PUBLISHED, SERVICES
 from labkit._stack.steps import last_lines
 from labkit._stack.workspace import StateFile, Workspace
 

@@ -13,10 +13,11 @@ from fastapi.responses import JSONResponse
 from services import settings
 from services.mock_api import billing, control, inventory, mail, statements, supplier
 from services.mock_api.holding import databases, gate, watched, watching
+from services.mock_api.pace import Pace, WakeOnRequest
 from services.mock_api.request_log import LogRequests
 from services.scheduler_watch import observe
 
-WATCH_INTERVAL_SECONDS = 0.05
+pace = Pace()
 # That schema exists only in Airflow 2's database: see docker/airflow2/views.sql.
 _OPTIONS: dict[str, Any] = {"autocommit": True, "options": "-c search_path=as_airflow3,public"}
 
@@ -38,7 +39,9 @@ async def watch() -> None:
                     await databases.look(seen.tries)
                     gate.update(seen, waiting=supplier.supplier.waiting)
                     await databases.act()
-                    await asyncio.sleep(WATCH_INTERVAL_SECONDS)
+                    if not seen.idle:
+                        pace.wake()
+                    await pace.pause()
                 continue
         watching.clear()
         await asyncio.sleep(0.5)
@@ -53,6 +56,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 app = FastAPI(lifespan=lifespan, openapi_url=None)
 app.add_middleware(LogRequests)
+app.add_middleware(WakeOnRequest, pace=pace)
 for routes in (inventory, billing, statements, supplier, mail, control):
     app.include_router(routes.router)
 

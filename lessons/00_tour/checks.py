@@ -1,0 +1,41 @@
+"""Lab 00's exercise."""
+
+from labkit._course.checking import judging, shop_data
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.exercise import DagExercise
+from labkit._course.verdict import NotYet
+from labkit._resources.inventory import load
+
+PRODUCTS = 6
+
+
+def all_at_once(context: CheckContext) -> str:
+    skus = shop_data.skus(context.random, PRODUCTS)
+    record = context.run_to_success(["opening_stock"], {"skus": skus})
+    judging.require_work(record, "opening_stock", [f"/stock/{sku}" for sku in skus])
+    if (peak := load.peak_calls(record.calls)) < PRODUCTS:
+        judging.require_exact(record)
+        raise NotYet(
+            seen=f"at most {peak} of the {PRODUCTS} calls in flight at once.",
+            wanted=f"all {PRODUCTS} together.",
+        )
+    return f"All {PRODUCTS} products were looked up once each, and all at the same time."
+
+
+EXERCISES = [
+    DagExercise(
+        name="all_at_once",
+        dag_id="opening_stock",
+        procedure=all_at_once,
+        hints=(
+            "Airflow runs task instances side by side, not the turns of a loop inside one. "
+            "You need one task instance per product.",
+            "The list is only known at run time, so one task has to return it, and another "
+            "has to be mapped over the result.",
+            'Have a task `products(params)` return `params["skus"]`. Make `look_up` take one '
+            "`sku`, and end with `look_up.expand(sku=products())`.",
+        ),
+        lesson="Six calls at once suit this API. But the list now decides the load on it, and "
+        "nothing in the DAG says how much is too much. That is lab 01.",
+    )
+]

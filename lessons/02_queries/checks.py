@@ -1,0 +1,176 @@
+"""Lab 02's exercises. In each, finance's loads use the ETL pool at the same time."""
+
+from labkit._course.checking import judging, shop_data, warehouse_judging
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.checking.warehouse_judging import ETL_POOL
+from labkit._course.exercise import DagExercise
+from labkit._course.verdict import NotYet
+from labkit._evidence.record import Record
+from labkit._resources.warehouse import history
+
+NODES = 4
+READ_POOL = "warehouse_shop_read"
+
+
+def _require_full_speed(record: Record) -> None:
+    if (nodes := history.peak_nodes(record.warehouse.queries)) > NODES:
+        raise NotYet(
+            seen=f"the loads that ran at once needed {nodes} nodes, so all of them were slowed.",
+            wanted=f"never more than the {NODES} nodes that there are.",
+        )
+
+
+def _costs_of_shortcuts(record: Record) -> list[str]:
+    """An answer can meet the three demands in this run without a pool for each class."""
+    costs = []
+    sizes = {resize.pool: resize.slots for resize in record.resizes}
+    if "default_pool" in warehouse_judging.pools_of(record, "light"):
+        costs.append(
+            "Your reports ran in `default_pool`, and that has a cost. Many reports at once can "
+            "take all of Airflow's worker processes, and you cannot limit them in an incident "
+            f"without limiting unrelated tasks. A pool such as `{READ_POOL}` fixes both."
+        )
+    changes = {(q.dag_id, q.task_id) for q in record.warehouse.queries if q.kind == "ddl"}
+    tries = [each for each in record.tries if (each.dag_id, each.task_id) in changes]
+    if not all(0 < sizes[each.pool] < 2 * each.pool_slots for each in tries):
+        costs.append(
+            "Your table changes are in a pool that has room for two of them, and that has a "
+            "cost. They took turns in this run, but a change from another DAG would not wait "
+            "for them in Airflow. A pool of 1 slot makes the changes of all DAGs take turns."
+        )
+    return costs
+
+
+def split_the_classes(context: CheckContext) -> str:
+    context.lab.warehouse.configure(size="M")
+    rival = warehouse_judging.rival(context, "finance_loads", loads=5)
+    tables = shop_data.tables(context.random, 9)
+    conf = {"loads": tables[:3], "reports": tables[3:7], "changes": tables[7:]}
+    record = context.run_to_success([rival, "shop_day"], conf)
+    verbs = {"loads": "MERGE INTO", "reports": "SELECT * FROM", "changes": "ALTER TABLE"}
+    wanted = [f"{verb} {table}" for key, verb in verbs.items() for table in conf[key]]
+    warehouse_judging.require_statements(record, "shop_day", wanted)
+    _require_full_speed(record)
+    queries = record.warehouse.queries
+    if (latest := max(q.started or 0 for q in queries if q.kind == "light")) > 1:
+        raise NotYet(
+            seen=f"a report did not start until minute {latest:g}.",
+            wanted="every report starts within 1 minute.",
+        )
+    if history.peak_running([query for query in queries if query.kind == "ddl"]) > 1:
+        raise NotYet(
+            seen="two table changes held seats at once, one of them only to wait for the other.",
+            wanted="one table change in the warehouse at a time.",
+        )
+    warehouse_judging.require_done_by(record, 25)
+    seen = (
+        "All 8 loads, yours and finance's, ran at full speed and were done within 25 minutes. "
+        "No report waited for more than a minute, and the table changes took turns."
+    )
+    return "\n".join([seen, *_costs_of_shortcuts(record)])
+
+
+def late_month_end(context: CheckContext) -> str:
+    context.lab.warehouse.configure(size="M")
+    # Enough that some still wait when the ledgers are done, in case the archives follow those.
+    rival = warehouse_judging.rival(context, "finance_rebuild", loads=12, priority=12)
+    tables = shop_data.tables(context.random, 4)
+    conf = {"ledgers": tables[:2], "archives": tables[2:]}
+    record = context.run_to_success([rival, "month_end"], conf)
+    ledgers = [f"MERGE INTO {table}" for table in conf["ledgers"]]
+    archives = [f"COPY INTO {table}" for table in conf["archives"]]
+    report = "SELECT * FROM month_end"
+    warehouse_judging.require_statements(record, "month_end", [*ledgers, *archives, report])
+    _require_full_speed(record)
+    warehouse_judging.require_etl_pool(record, NODES)
+    started = {query.statement: query.started or 0 for query in record.warehouse.queries}
+    if (latest := max(started[ledger] for ledger in ledgers)) > 10:
+        raise NotYet(
+            seen=f"the last ledger did not start to load until minute {latest:g}.",
+            wanted="the ledgers get the first slots that come free, at minute 10.",
+        )
+    if started[report] != 20:
+        raise NotYet(
+            seen=f"the report started at minute {started[report]:g}.",
+            wanted="it starts when the ledgers are loaded, at minute 20.",
+        )
+    theirs = max(q.started or 0 for q in record.warehouse.queries if q.dag_id == rival)
+    if min(started[archive] for archive in archives) < theirs:
+        raise NotYet(
+            seen="an archive took a slot for which one of finance's loads was waiting.",
+            wanted="only the urgent work goes ahead of finance's.",
+        )
+    warehouse_judging.require_done_by(record, 40)
+    return (
+        "The ledgers got the first free slots, and the report followed them at minute 20. "
+        "The archives held up none of finance's loads."
+    )
+
+
+def honest_slots(context: CheckContext) -> str:
+    large = {"page_views": 3, "sessions": 2}
+    context.lab.warehouse.configure(size="M", large_tables=large)
+    rival = warehouse_judging.rival(context, "finance_night", loads=4)
+    tables = shop_data.tables(context.random, 3)
+    record = context.run_to_success(["web_night", rival], {"small_tables": tables})
+    wanted = [f"MERGE INTO {table}" for table in (*large, *tables)]
+    warehouse_judging.require_statements(record, "web_night", wanted)
+    _require_full_speed(record)
+    if (busy := history.first_slack(record.warehouse.queries, NODES)) is not None:
+        raise NotYet(
+            seen=f"a load that would have fitted had to wait, with {busy} of {NODES} nodes in use.",
+            wanted="no load waits while the warehouse has the nodes for it.",
+        )
+    judging.require_size(record, ETL_POOL, NODES)
+    judging.require_exact(record)
+    return "Every load ran at full speed, and none waited while there were nodes for it."
+
+
+EXERCISES = [
+    DagExercise(
+        name="split_the_classes",
+        dag_id="shop_day",
+        procedure=split_the_classes,
+        starter_pools={ETL_POOL: 8},
+        hints=(
+            "Take the three demands one at a time. What does each class run out of: nodes, "
+            "seats, or its turn?",
+            "Your loads and finance's use the same 4 nodes, so they belong in one pool. If the "
+            "reports stay in that pool, what do they have to wait for?",
+            f"Size `{ETL_POOL}` to 4. Move `report` to `{READ_POOL}`, of 16, and `change` to "
+            "`warehouse_shop_ddl`, of 1.",
+        ),
+        lesson="The reports found seats because the ETL pool is too small to fill the "
+        "warehouse. Moving them out of that pool only took them out of the loads' queue.",
+    ),
+    DagExercise(
+        name="late_month_end",
+        dag_id="month_end",
+        procedure=late_month_end,
+        starter_pools={ETL_POOL: 4},
+        hints=(
+            'Plot it, with `lab.check("late_month_end", force=True).run.timeline()`. Which task '
+            "is light grey for long, and is it the one that has the priority?",
+            "Priority counts only between tasks that are waiting for a slot at the same moment. "
+            "Compare the `priority_weight` of `load_ledger` with that of finance's loads.",
+            "Give `load_ledger` `priority_weight=100`, and leave `archive` as it is.",
+        ),
+        lesson="Under `absolute`, every task on the way to an urgent result needs the priority "
+        "itself. The other fix is the default rule, which hands the report's 100 up to the "
+        "ledgers. Raising the whole DAG would only have made finance raise theirs.",
+    ),
+    DagExercise(
+        name="honest_slots",
+        dag_id="web_night",
+        procedure=honest_slots,
+        starter_pools={ETL_POOL: 4},
+        hints=(
+            "The history has a column `nodes`. Compare it with each task's `pool_slots`.",
+            "There are two errors. A claim that is too small slows the other loads, and one "
+            "that is too large keeps them waiting.",
+            "Give `page_views` 3 slots and `sessions` 2.",
+        ),
+        lesson="Nothing in Airflow could have told you either number. Mind the price of an "
+        "honest claim: a load of 3 slots in a pool of 4 tends to run last, as in section 4.",
+    ),
+]

@@ -1,0 +1,129 @@
+"""Lab 03's exercises. In each, finance's loads use the ETL pool at the same time."""
+
+from collections.abc import Mapping
+
+from labkit._course.checking import judging, shop_data, warehouse_judging
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.checking.warehouse_judging import ETL_POOL
+from labkit._course.exercise import DagExercise
+from labkit._course.verdict import NotYet
+from labkit._evidence.record import Record
+
+
+def _require_loads(record: Record, dag_id: str, conf: Mapping[str, list[str]], *also: str) -> None:
+    loads = [f"MERGE INTO {table}" for tables in conf.values() for table in tables]
+    warehouse_judging.require_statements(record, dag_id, [*loads, *also])
+
+
+def _require_rate(record: Record, cap: int) -> None:
+    bill = record.warehouse.bill
+    if bill.peak_hourly_cost > cap:
+        raise NotYet(
+            seen=f"{bill.peak_clusters} clusters at once, at ${bill.peak_hourly_cost:g} an hour.",
+            wanted=f"${cap} an hour at the most.",
+        )
+
+
+def deadline_and_cap(context: CheckContext) -> str:
+    context.lab.warehouse.configure(size="L", max_clusters=4)
+    rival = warehouse_judging.rival(context, "finance_prices", loads=4)
+    conf = {"tables": shop_data.tables(context.random, 44)}
+    record = context.run_to_success(["reload_prices", rival], conf)
+    _require_loads(record, "reload_prices", conf)
+    _require_rate(record, 75)
+    warehouse_judging.require_done_by(record, 20)
+    warehouse_judging.require_etl_pool(record, 24)
+    bill = record.warehouse.bill
+    return (
+        f"All 48 loads were done in {bill.minutes:g} minutes, at ${bill.peak_hourly_cost:g} an "
+        f"hour.\nThe bill was ${bill.cost:.2f}."
+    )
+
+
+def slow_night(context: CheckContext) -> str:
+    context.lab.warehouse.configure(size="L", max_clusters=2, concurrency_level=6)
+    rival = warehouse_judging.rival(context, "finance_night", loads=8)
+    conf = {"tables": shop_data.tables(context.random, 16)}
+    record = context.run_to_success(["night_loads", rival], conf)
+    _require_loads(record, "night_loads", conf)
+    if any(query.started != query.submitted for query in record.warehouse.queries):
+        raise NotYet(
+            seen="statements that waited in the warehouse's queue, each holding a worker.",
+            wanted="every statement gets a seat as soon as it is sent.",
+        )
+    warehouse_judging.require_done_by(record, 20)
+    warehouse_judging.require_etl_pool(record, 12)
+    return "All 24 loads were done in 20 minutes, and none queued in the warehouse."
+
+
+def fill_the_cluster(context: CheckContext) -> str:
+    context.lab.warehouse.configure(size="L", max_clusters=4)
+    rival = warehouse_judging.rival(context, "finance_night", loads=12)
+    tables, summary = shop_data.tables(context.random, 12), "SELECT * FROM world"
+    conf = {"europe": tables[:4], "america": tables[4:8], "asia": tables[8:]}
+    # Finance fills the first wave, and only two regions fit in the second. A region that the
+    # summary does not depend on has a lower weight, so it is the one that ends last.
+    record = context.run_to_success([rival, "regions"], conf)
+    _require_loads(record, "regions", conf, summary)
+    own = {q.statement: q for q in record.warehouse.queries if q.dag_id == "regions"}
+    if own.pop(summary).ready < max(load.ended or 0 for load in own.values()):
+        raise NotYet(
+            seen="the summary was ready to start before the last region was loaded.",
+            wanted="it waits for all three regions.",
+        )
+    _require_rate(record, 24)
+    judging.require_exact(record)
+    if (cost := record.warehouse.bill.cost) > 17:
+        raise NotYet(seen=f"a bill of ${cost:.2f}.", wanted="$17 or less.")
+    warehouse_judging.require_etl_pool(record, 8)
+    return "All 24 loads and the summary ran on one cluster, for less than $17."
+
+
+EXERCISES = [
+    DagExercise(
+        name="deadline_and_cap",
+        dag_id="reload_prices",
+        procedure=deadline_and_cap,
+        starter_pools={ETL_POOL: 32},
+        hints=(
+            "How many waves of 10 minutes fit the deadline, and so how many loads must run at "
+            "once? How many clusters does the cap allow?",
+            "The pool has room, and yet the DAG runs fewer loads at once. Lab 01 began with the "
+            "setting that holds it back. When you lift that, something must still keep the cap.",
+            "Size the pool to 24, and give the DAG `max_active_tasks=32`.",
+        ),
+        lesson="The deadline asked for 24 at once or more, and the cap for 24 or fewer. Only the "
+        "pool can hold that number across two DAGs, so every other limit had to get out of its "
+        "way.",
+    ),
+    DagExercise(
+        name="slow_night",
+        dag_id="night_loads",
+        procedure=slow_night,
+        starter_pools={ETL_POOL: 16},
+        hints=(
+            "In `queries`, look at `in_queue`. How many statements were sent at minute 0, and how "
+            "many started then?",
+            'Count `queries.query("started == 0").groupby("cluster").size()`. Is it 8?',
+            "Each cluster now runs 6 statements at once. Size the pool to 12.",
+        ),
+        lesson="The pool's size was a copy of a setting that lives somewhere else, and the copy "
+        "went stale. The smaller pool finished no later and cost no more: it only moved the "
+        "waiting to where it holds no worker.",
+    ),
+    DagExercise(
+        name="fill_the_cluster",
+        dag_id="regions",
+        procedure=fill_the_cluster,
+        starter_pools={ETL_POOL: 8},
+        hints=(
+            'Plot it, with `lab.check("fill_the_cluster", force=True).run.timeline()`. Where is '
+            "there white under the dashed line, and what were the loads waiting for then?",
+            "A larger pool would start a second cluster. Which dependencies in the DAG's last "
+            "line are there for the data, and which only to limit the load?",
+            "Write `[europe, america, asia] >> summary`.",
+        ),
+        lesson="A dependency that is only there to limit the load makes tasks wait even when the "
+        "warehouse is empty. Use dependencies for order, and pools for concurrency.",
+    ),
+]

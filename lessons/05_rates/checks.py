@@ -1,0 +1,205 @@
+"""Lab 05's exercises. Each is judged on the billing API's log and its ledger."""
+
+from datetime import UTC, datetime, timedelta
+
+from labkit._course.checking import judging, shop_data
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.exercise import DagExercise
+from labkit._course.verdict import NotYet
+from labkit._evidence.record import Record
+from labkit._resources.calls import Call
+
+POOL = "api_billing_shared"
+MAX_REFUSALS, MAX_SECONDS = 4, 30
+#: How much later than it was told a task may come back.
+GRACE_SECONDS = 30
+#: Between the two runs of `collect`. The day, the weekday, the month and the year all differ.
+DAYS_APART = 400
+#: What some customers get, besides the API's usual errors.
+STATUSES = (400, 404, 410, 500)
+
+
+def _require_api_key(record: Record) -> None:
+    if any(call.status == 401 for call in record.calls):
+        raise NotYet(
+            seen="the API answered 401, because a request had no valid `X-Api-Key`.",
+            wanted="each request has that header. It is in the connection's `extra_dejson`.",
+        )
+
+
+def every_customer_once(context: CheckContext) -> str:
+    context.lab.billing.configure(requests=6, window=5, error_every=4)
+    customers = shop_data.customers(context.random, 18)
+    record = context.run_to_the_end([("balances", {"customers": customers})])
+    _require_api_key(record)
+    judging.require_success(record)
+    fetched = [customer for call in record.calls for customer in call.customers]
+    judging.require_each_once(fetched, customers, "customers")
+    if (refused := sum(call.status == 429 for call in record.calls)) > MAX_REFUSALS:
+        raise NotYet(seen=f"the API answered 429 {refused} times.", wanted="four at the most.")
+    if (seconds := record.calls[-1].start - record.calls[0].start) > MAX_SECONDS:
+        raise NotYet(
+            seen=f"{seconds:.0f} seconds from the first request to the last.",
+            wanted=f"{MAX_SECONDS} at the most. Each try also takes time to start, so make fewer "
+            "requests, or make them from one task.",
+        )
+    return "All 18 customers were fetched once each, in time and within the budget of 429s."
+
+
+def _require_no_double_charge(record: Record, when: str = "") -> None:
+    charged = [charge.invoice for charge in record.charges]
+    if len(charged) > len(set(charged)):
+        raise NotYet(
+            seen=f"{len(charged)} charges for {len(set(charged))} invoices.{when}",
+            wanted="one charge for each invoice, however many tries and runs send it.",
+        )
+    if any(call.status == 422 for call in record.calls):
+        raise NotYet(
+            seen="the API refused a charge with 422, as it does when two different charges have "
+            "the same key, or when a field is wrong.",
+            wanted="each invoice is sent as it is, with a key of its own.",
+        )
+    _require_api_key(record)
+    judging.require_success(record)
+
+
+def charge_once(context: CheckContext) -> str:
+    context.lab.billing.configure(error_every=2)
+    numbers, customers = (
+        context.random.sample(range(1000, 10_000), 4),
+        shop_data.customers(context.random, 3),
+    )
+    debts = [(customer, context.random.randrange(500, 20_000)) for customer in customers]
+    invoices = [
+        {"invoice": f"INV-{number}", "customer": customer, "cents": cents}
+        for number, (customer, cents) in zip(numbers, [*debts, debts[0]], strict=True)
+    ]
+    # A task can take the date from its run as well as from its clock, so both differ.
+    earlier = (datetime.now(UTC) - timedelta(DAYS_APART)).isoformat()
+    run = context.launch([("collect", {"invoices": invoices[:3]})], run_after=earlier)
+    _require_no_double_charge(context.finish(run))
+    context.restart_workers()
+    # docker/plugins/later_date.py reads this id.
+    run_id = f"days_ahead_{DAYS_APART}__{context.random.getrandbits(32):08x}"
+    second = [("collect", {"invoices": invoices[1:]})]
+    run.add(second, context.deadline(), dag_run_id=run_id)
+    record = context.finish(run)
+    _require_no_double_charge(
+        record, " The second run came after a restart of Airflow, and on a later date."
+    )
+    charged = [(charge.invoice, charge.customer, charge.cents) for charge in record.charges]
+    judging.require_each_once(charged, [tuple(each.values()) for each in invoices], "charges")
+    return "Two runs sent 4 invoices, some answers were lost, and each invoice was charged once."
+
+
+def require_timely_retry(call: Call, *, ended: float | None, delay: float | None) -> None:
+    """`delay` is from the end of the failed try to the next one, or None if there will be none."""
+    told = "a 429 with `Retry-After`" if call.retry_after else "a 429 without `Retry-After`"
+    if call.status != 429:
+        told = f"a {call.status}"
+    wanted = f"it ends, and is tried again after {'that time' if call.retry_after else 'a minute'}."
+    if delay is None or ended is None:
+        raise NotYet(seen=f"a task that got {told} is not waiting for a retry.", wanted=wanted)
+    # The header has whole seconds, so a policy may round by one. How long the task took to end
+    # is not the policy's doing, and counts against neither limit.
+    wait = call.retry_after or 60
+    if ended + delay < call.start + wait - 1:
+        raise NotYet(seen=f"a task that got {told} will come back too early.", wanted=wanted)
+    if delay > wait + 1 + GRACE_SECONDS:
+        raise NotYet(seen=f"a task that got {told} will come back too late.", wanted=wanted)
+
+
+def honour_retry_after(context: CheckContext) -> str:
+    customers = shop_data.customers(context.random, 4 + len(STATUSES))
+    context.lab.billing.configure(
+        requests=1,
+        # Far from any round number, so that no fixed delay or cap passes by luck.
+        window=context.random.randrange(2740, 2960),
+        retry_after="mixed",
+        error_every=1,
+        statuses=dict(zip(customers, STATUSES, strict=False)),
+    )
+    # Of the other four, one gets a 503 and the rest a form of 429 each. The id 0 gets a 422.
+    customers = context.random.sample([*customers, 0], len(customers) + 1)
+    run = context.launch([("patient_sync", {"customers": customers})])
+    run.settle(context.deadline())
+    try:
+        record, delays = judging.trusted(run.record()), context.retry_delays()
+    finally:
+        run.stop()
+    if any(each.state == "running" for each in record.tries):
+        raise NotYet(
+            seen="a task waited while it held its slot.",
+            wanted="the task ends, and Airflow waits for its next try.",
+        )
+    _require_api_key(record)
+    first_tries = [call for call in record.calls if call.try_number == 1]
+    paths = [f"/billing/customers/{customer}" for customer in customers]
+    judging.require_each_once([call.path for call in first_tries], paths, "requests")
+    tries = {each.identity: each for each in record.tries}
+    retried = {each.identity[:4] for each in record.tries if each.try_number > 1}
+    # In a fixed order, so that one policy always gets the same verdict.
+    for call in sorted(first_tries, key=lambda c: (c.status != 429, not c.retry_after, c.status)):
+        first, instance = tries[call.identity], call.identity[:4]
+        delay = 0 if instance in retried else delays.get(instance)
+        if call.status == 429 or (call.status or 0) >= 500:
+            require_timely_retry(call, ended=first.end, delay=delay)
+        elif delay is not None or first.state != "failed":
+            raise NotYet(
+                seen=f"a task that got a {call.status} "
+                f"{'did not fail' if delay is None else 'gets another try'}.",
+                wanted="it fails after that one try, as for every 4xx other than 429.",
+            )
+    return "Each refused task will come back when it should, and each wrong request failed at once."
+
+
+EXERCISES = [
+    DagExercise(
+        name="every_customer_once",
+        dag_id="balances",
+        procedure=every_customer_once,
+        starter_pools={POOL: 5},
+        hints=(
+            "Look at the run's `calls`. After the first 503, which customers does the retry ask "
+            "for?",
+            "There are two things to fix. A retry must repeat only the request that failed, and "
+            "18 requests do not fit in one window. Section 3 has two fixes for the second.",
+            "Add a task that cuts the list into batches of 5, and map `fetch` over them, with "
+            '`run("/customers", data={"id": customers})`.',
+        ),
+        lesson="A task is Airflow's unit of repetition, so cut the work where you want a retry "
+        "to begin. One paced task passes too, if it repeats a failed request by itself.",
+    ),
+    DagExercise(
+        name="charge_once",
+        dag_id="collect",
+        procedure=charge_once,
+        starter_pools={POOL: 5},
+        hints=(
+            "In the run's `charges`, compare the keys of two charges for the same invoice.",
+            "Section 4's key survives a retry, but not a second run. What stays the same whenever "
+            "this charge is sent, and differs for every other charge?",
+            'Make the key from `invoice["invoice"]`, and from nothing else.',
+        ),
+        lesson="A key says what counts as the same thing. A try, a run and a place in a list are "
+        "facts about how the charge was sent, and so is the date. Python's `hash` differs in each "
+        "process. And the same customer can owe the same amount twice.",
+    ),
+    DagExercise(
+        name="honour_retry_after",
+        dag_id="patient_sync",
+        procedure=honour_retry_after,
+        starter_pools={POOL: 5},
+        hints=(
+            "What does `int` do with a date? The log of one of the refused tasks says, under "
+            "`Retry policy evaluation failed`.",
+            "`email.utils.parsedate_to_datetime` reads such a date. Besides `retry` and "
+            "`default`, there is `RetryDecision.fail()`.",
+            "Import `time`, and for a date wait `parsedate_to_datetime(header).timestamp() - "
+            "time.time()` seconds. With no header, return `default()`. For another status below "
+            "500, return `fail()`.",
+        ),
+        lesson="A policy's own errors never fail a task, so give it unit tests: `evaluate` is a "
+        "plain method. Cap the delay too, or one wrong header can park a task for days.",
+    ),
+]

@@ -1,0 +1,239 @@
+"""Lab 07's exercises. Each is judged on the resources' logs and on who held a slot meanwhile."""
+
+from collections.abc import Mapping
+
+from labkit._course.checking import judging, sensor_judging, shop_data
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.exercise import DagExercise
+from labkit._course.verdict import NotYet
+from labkit._evidence.record import Record, Stint, Try
+from labkit._resources.inventory import load
+
+SUPPLIER_POOL, EXPORT_POOL = "api_supplier_shared", "api_inventory_exports"
+SESSIONS, EXPORTS = 2, 3
+EARLIEST, LATEST = 6, 20
+PATIENCE_SECONDS = 45
+
+# The sensor takes one slot, so the upload runs only if none of the learner's sensors keeps one.
+_UPLOADER = f"""
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.providers.http.sensors.http import HttpSensor
+from airflow.sdk import DAG, task
+
+with DAG("uploader", params={{"files": []}}, default_args={{"pool": "{SUPPLIER_POOL}"}}):
+    HttpSensor(
+        task_id="wait_for_receipt",
+        http_conn_id="supplier",
+        endpoint="/files/receipt",
+        poke_interval=1,
+        priority_weight=20,
+    )
+
+    @task(priority_weight=10)
+    def upload(params):
+        for name in [*params["files"], "receipt"]:
+            HttpHook("PUT", "supplier").run(f"/files/{{name}}")
+
+    upload()
+"""
+
+_OTHER_EXPORT = """
+from airflow.providers.http.operators.http import HttpOperator
+from airflow.sdk import DAG
+
+with DAG("audit_export"):
+    HttpOperator(
+        task_id="export",
+        http_conn_id="inventory_api",
+        method="GET",
+        endpoint="/exports/2026-03-01",
+        deferrable=True,
+        pool={pool!r},
+        pool_slots={pool_slots},
+    )
+"""
+
+
+def _sleepers(record: Record) -> list[Stint]:
+    """A worker process that is told "not yet", and asks for the same file again, has waited."""
+
+    def asked_again(stint: Stint) -> bool:
+        refused = set()
+        for poke in record.pokes:
+            own = poke.identity == stint.identity and poke.service != "triggerer"
+            if own and stint.start <= poke.start <= stint.end:
+                if poke.file in refused:
+                    return True
+                if poke.status != 200:
+                    refused.add(poke.file)
+        return False
+
+    return [stint for stint in record.stints if asked_again(stint)]
+
+
+def _upload_waits(record: Record) -> bool:
+    return any(
+        (each.dag_id, each.task_id, each.state) == ("uploader", "upload", "scheduled")
+        for each in record.tries
+    )
+
+
+def _slot_keepers(record: Record, *, include_deferred: bool) -> list[Try]:
+    """The sensors that hold a slot of the supplier's pool while they wait."""
+    asleep = {stint.identity for stint in _sleepers(record)}
+    return [
+        each
+        for each in record.tries
+        if each.pool == SUPPLIER_POOL
+        and (
+            (each.state == "running" and each.identity in asleep)
+            or (each.state == "deferred" and include_deferred)
+        )
+    ]
+
+
+def _supplier_pool_counts_deferred(context: CheckContext) -> bool:
+    """Also requires the pool's size, since the check's own DAG needs both slots."""
+    pool = context.lab.sql("SELECT * FROM slot_pool WHERE pool = %s", [SUPPLIER_POOL])
+    if pool.empty or pool.slots.item() != SESSIONS:
+        found = "does not exist" if pool.empty else f"has the size {pool.slots.item()}"
+        raise NotYet(
+            seen=f"`{SUPPLIER_POOL}` {found}.",
+            wanted=f"it keeps its {SESSIONS} slots, one for each session that the supplier allows.",
+        )
+    return bool(pool.include_deferred.item())
+
+
+def break_the_deadlock(context: CheckContext) -> str:
+    files = shop_data.files(context.random, 3)
+    include_deferred = _supplier_pool_counts_deferred(context)
+    context.lab.supplier.configure()
+    uploader = context.save_rival("uploader", _UPLOADER)
+
+    def stuck(record: Record) -> bool:
+        keepers = _slot_keepers(record, include_deferred=include_deferred)
+        blocked = _upload_waits(record) and sum(each.pool_slots for each in keepers) >= SESSIONS
+        return blocked or record.read_at > record.began + PATIENCE_SECONDS
+
+    requests = [(dag_id, {"files": files}) for dag_id in ("morning_import", uploader)]
+    record = context.run_until(requests, stuck)
+    if _upload_waits(record):
+        keepers = _slot_keepers(record, include_deferred=include_deferred)
+        causes = {
+            f" `{each.dag_id}.{each.task_id}` kept a slot while it was `{each.state}`."
+            for each in keepers
+            if each.dag_id != uploader
+        }
+        raise NotYet(
+            seen=f"`uploader.upload` could not get a slot in `{SUPPLIER_POOL}`."
+            + "".join(sorted(causes)),
+            wanted="the files are uploaded while the sensors wait for them.",
+        )
+    for file in files:
+        sensor_judging.require_found(record, file)
+        if sensor_judging.sensor_of(record, file).pool != SUPPLIER_POOL:
+            raise NotYet(
+                seen=f"a sensor called the supplier from outside `{SUPPLIER_POOL}`.",
+                wanted="every task that calls the supplier is in its pool.",
+            )
+    if not record.finished:
+        raise NotYet(
+            seen=f"the files were found, but the runs had not ended after {PATIENCE_SECONDS} s.",
+            wanted="every task runs to the end.",
+        )
+    judging.require_success(record)
+    return "The sensors made way for the upload, and then found all 3 files."
+
+
+def optional_file(context: CheckContext) -> str:
+    late, lost = shop_data.files(context.random, 2)
+    context.lab.supplier.configure(arrivals={late: 4})
+    record = sensor_judging.run_both(context, "price_changes", late, lost, deadline=LATEST)
+    sensor_judging.require_not_deferred(record)
+    sensor_judging.require_found(record, late)
+    sensor_judging.require_gave_up(record, lost, EARLIEST, LATEST, state="skipped")
+    if sleepers := _sleepers(record):
+        raise NotYet(
+            seen=f"`{sleepers[0].task_id}` kept its worker and its slot between two pokes.",
+            wanted="a sensor holds nothing while it waits.",
+        )
+    return "One sensor found its file, the other was skipped in time, and neither held a slot."
+
+
+def cap_the_exports(context: CheckContext) -> str:
+    days, [manifest] = shop_data.days(context.random, 6), shop_data.files(context.random, 1)
+    context.lab.supplier.configure()
+    record = context.run_to_success(["month_exports"], {"days": days, "file": manifest})
+    exports = [call for call in record.calls if call.path.startswith("/exports/")]
+    done = [call.path for call in exports if call.status == 200]
+    judging.require_each_once(done, [f"/exports/{day}" for day in days], "exports")
+    sensor_judging.require_found(record, manifest)
+    if not all(call.service == "triggerer" for call in exports):
+        raise NotYet(seen="an export held a worker.", wanted="each is deferred while it runs.")
+    judging.require_within(record, 2 * EXPORTS)
+    judging.require_no_slack(record, 2 * EXPORTS)
+    export = next(each for each in record.tries if each.identity == exports[0].identity)
+    judging.require_size(record, export.pool, EXPORTS * export.pool_slots)
+    _require_room_is_shared(context, export, {"days": days[:EXPORTS], "file": manifest})
+    return "All 6 exports ran deferred, exactly 3 at a time. Another DAG's export waited its turn."
+
+
+def _require_room_is_shared(context: CheckContext, export: Try, conf: Mapping[str, object]) -> None:
+    """A limit on the task holds one DAG. Only the pool can hold a second."""
+    source = _OTHER_EXPORT.format(pool=export.pool, pool_slots=export.pool_slots)
+    other = context.save_rival("audit_export", source)
+    record = context.run_to_the_end([("month_exports", conf), (other, {})])
+    judging.require_success(record)
+    if (peak := load.peak_workers(record.calls) // 2) > EXPORTS:
+        raise NotYet(
+            seen=f"when `{other}` also ran an export in `{export.pool}`, the API had {peak} at "
+            "once. The pool did not count the deferred exports.",
+            wanted=f"never more than {EXPORTS} exports, from all DAGs together.",
+        )
+    judging.require_exact(record)
+
+
+EXERCISES = [
+    DagExercise(
+        name="break_the_deadlock",
+        dag_id="morning_import",
+        procedure=break_the_deadlock,
+        starter_pools={SUPPLIER_POOL: SESSIONS},
+        hints=(
+            "The sensors say `deferrable=True`. Look at the run's `stints`: are they deferred?",
+            "`HttpSensor` cannot send a function to the triggerer, so with a `response_check` it "
+            "stays in poke mode, and says nothing.",
+            'To keep the `response_check`, put `mode="reschedule"` in place of `deferrable=True`.',
+        ),
+        lesson="`HttpSensor` silently ignores `deferrable=True` when it has a `response_check`. "
+        "Believe the task's state, not its arguments.",
+    ),
+    DagExercise(
+        name="optional_file",
+        dag_id="price_changes",
+        procedure=optional_file,
+        hints=(
+            "In reschedule mode, what does `execution_timeout` measure? See the table in "
+            "section 3.",
+            "One argument bounds the whole wait in every mode. Another turns its expiry into a "
+            "skip.",
+            "Add `timeout=7` and `soft_fail=True`. A deferred sensor's timeout is noticed up to 15 "
+            "seconds late, which this deadline does not allow for.",
+        ),
+        lesson="Keep the `execution_timeout` as well: it is what ends a poke that hangs.",
+    ),
+    DagExercise(
+        name="cap_the_exports",
+        dag_id="month_exports",
+        procedure=cap_the_exports,
+        starter_pools={EXPORT_POOL: EXPORTS},
+        hints=(
+            "The pool has the right size. Which tasks does it count?",
+            "Once it counts deferred tasks, it counts all of them. Is every task in it an export?",
+            "Set `include_deferred=True` on the pool, and move `wait_for_manifest` to "
+            f"`{SUPPLIER_POOL}`.",
+        ),
+        lesson="`include_deferred` belongs to the pool, not to the task. Deferred work and "
+        "deferred waiting therefore need a pool each.",
+    ),
+]

@@ -1,0 +1,110 @@
+"""Lab 09's exercise. It is judged on who called the inventory API, and on what the run found."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from random import Random
+
+from labkit._course.checking import judging
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.exercise import DagExercise
+from labkit._course.verdict import NotYet
+from labkit._evidence.record import Record
+
+DAG_ID = "reorder"
+#: Each product's stock, less the minimum. A comparison with any other figure gets one wrong.
+_MARGINS = (-60, -1, 0, 60)
+#: Section 4's DAG asks for this at every parse, and may still be in the folder.
+_NOT_OURS = "/stock/RESERVE"
+_WANTED = "no call when the file is parsed. Only a task that is running may call the API."
+_RESULTS = """
+    SELECT jsonb_agg(value ORDER BY map_index) AS results FROM xcom
+    WHERE dag_id = %s AND run_id = %s GROUP BY task_id, key"""
+
+
+def quiet_file(context: CheckContext) -> str:
+    if context.is_down("dag-processor"):
+        context.lab.services.configure({})
+    context.stop_runs()
+    before = len(context.lab.calls())
+    context.dag_files.save_again(DAG_ID)
+    calls = context.lab.calls().iloc[before:]
+    if ((calls.service == "dag-processor") & (calls.path != _NOT_OURS)).any():
+        raise NotYet(seen="the DAG processor called the API as it parsed the file.", wanted=_WANTED)
+    margins = _products(context.random)
+    skus = list(margins)
+    record = context.run_to_success([DAG_ID], {"skus": skus})
+    judging.require_work(record, DAG_ID, [f"/stock/{each}" for each in ["MINIMUM", *skus]])
+    _require_results(context, record, margins)
+    return (
+        f"A parse made no call. A run made one for the minimum and {len(skus)} for the products, "
+        "and found the products that are below the minimum."
+    )
+
+
+def _stock(sku: str) -> int:
+    """What the inventory API answers."""
+    return zlib.crc32(sku.encode()) % 500
+
+
+def _products(random: Random) -> dict[str, int]:
+    """A product for each of the margins, in a random order."""
+    skus = [f"CP-{number}" for number in random.sample(range(1000, 10_000), 9000)]
+    by_margin = {_stock(sku) - _stock("MINIMUM"): sku for sku in skus}
+    return {by_margin[margin]: margin for margin in random.sample(_MARGINS, len(_MARGINS))}
+
+
+def _require_results(context: CheckContext, record: Record, margins: Mapping[str, int]) -> None:
+    calls = sorted(record.calls, key=lambda call: (call.map_index or 0, call.start))
+    skus = [call.file for call in calls if call.file in margins]
+    low = {sku for sku, margin in margins.items() if margin < 0}
+    xcoms = context.lab.sql(_RESULTS, [DAG_ID, record.tries[0].run_id]).results
+    if low not in [reported_low(results, skus) for results in xcoms]:
+        raise NotYet(
+            seen=f"{len(low)} of the {len(skus)} products were below the minimum, and one was "
+            "exactly at it. No task returned that result.",
+            wanted="`True` for each product whose stock is below the minimum that the run "
+            "fetched, and `False` for the others.",
+        )
+
+
+def reported_low(results: object, skus: Sequence[str]) -> set[str]:
+    """The products that one task's XComs report: by a flag for each, or by naming only those.
+
+    Flags that come with no names are in the order of `skus`.
+    """
+    values = list(_leaves(results))
+    flags = [value for value in values if isinstance(value, bool)]
+    named = list(dict.fromkeys(str(value) for value in values if value in skus))
+    if len(flags) != len(skus):
+        return set(named)
+    order = named if len(named) == len(skus) else skus
+    return {sku for sku, flag in zip(order, flags, strict=True) if flag}
+
+
+def _leaves(value: object) -> Iterator[object]:
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from _leaves(each)
+    else:
+        yield value
+
+
+EXERCISES = [
+    DagExercise(
+        name="quiet_file",
+        dag_id=DAG_ID,
+        procedure=quiet_file,
+        hints=(
+            "Which lines run when the file is imported? The body of a `@dag` function does too. "
+            "Only the body of a `@task` function does not.",
+            "Moving the call into `check` makes one call for each product. Give it a task of its "
+            "own, and pass on the result.",
+            "Have a task `minimum()` return the figure, give `check` a second argument, and end "
+            "with `check.partial(minimum=minimum()).expand(sku=products())`.",
+        ),
+        lesson="The call now has a log, retries and a pool, like any other work. And every task "
+        "of a run sees the same figure, which was not so before.",
+    )
+]

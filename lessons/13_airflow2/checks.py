@@ -1,0 +1,107 @@
+"""Lab 13's exercises. Both are judged on Airflow 3.3."""
+
+import configparser
+import re
+
+from labkit._course.checking import judging, shop_data
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.exercise import DagExercise, TextExercise
+from labkit._course.verdict import NotYet
+from labkit._errors import LabError, StackError
+
+DAG_ID, BUDGET, RUNS = "stock_sync", 4, 3
+#: What each value of the old file achieved, and the setting that does so now.
+_INTENDED = {
+    "dag_processor.parsing_processes": ("6", "how many files are parsed at once"),
+    "dag_processor.min_file_process_interval": ("120", "how often a file is parsed"),
+    "dag_processor.refresh_interval": ("60", "how often the folder is scanned"),
+    "scheduler.task_instance_heartbeat_timeout": ("900", "how long a task may be silent"),
+    "core.max_active_tasks_per_dag": ("8", "the default of `max_active_tasks`"),
+    "core.parallelism": ("48", "the executor's slots"),
+}
+
+
+def same_protection(context: CheckContext) -> str:
+    # With 5 products and 3 bestsellers, any fixed split of the budget makes some call wait.
+    skus = shop_data.skus(context.random, 8)
+    confs = [{"bestseller": skus[n], "skus": skus[n + 1 : n + 3]} for n in range(0, 3 * RUNS, 3)]
+    record = context.run_to_the_end([(DAG_ID, conf) for conf in confs])
+    judging.require_success(record)
+    judging.require_work(record, DAG_ID, [f"/stock/{sku}" for sku in skus])
+    judging.require_within(record, BUDGET)
+    judging.require_no_slack(record, BUDGET)
+    seen = f"{RUNS} runs together made {BUDGET} calls at once, as they did on Airflow 2."
+    if any(each.pool == "default_pool" and each.slots == BUDGET for each in record.resizes):
+        seen += (
+            f" But `default_pool` now has {BUDGET} slots, which limits every task of every DAG "
+            "that names no pool. Give the API a pool of its own."
+        )
+    return seen
+
+
+def same_settings(context: CheckContext, text: str) -> str:
+    try:
+        listing = context.lab.cli("airflow config list --show-values", settings=_settings(text))
+    except StackError:
+        raise
+    except (LabError, configparser.Error) as error:
+        seen = f"this cannot be read: {str(error).splitlines()[-1].strip()}"
+        raise NotYet(seen=seen, wanted="an airflow.cfg that Airflow 3.3 starts with.") from None
+    section, used = "", {}
+    for line in listing.splitlines():
+        if heading := re.fullmatch(r"\[(\w+)\]", line):
+            section = heading[1]
+        elif option := re.fullmatch(r"(\w+) = (.*)", line):
+            used[f"{section}.{option[1]}"] = option[2].removesuffix(".0")
+    if lost := [what for name, (value, what) in _INTENDED.items() if used.get(name) != value]:
+        raise NotYet(
+            seen=f"Airflow 3.3 has another value for {'; '.join(lost)}.",
+            wanted="each of the old file's values is in force.",
+        )
+    return f"Airflow 3.3 reads all {len(_INTENDED)} values."
+
+
+def _settings(text: str) -> dict[str, str]:
+    """Without the names that Airflow never looks up. In a file, they must be in lower case."""
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    parser.read_string(text)
+    given = {f"{s}.{key}": value for s in parser.sections() for key, value in parser[s].items()}
+    return {
+        name: " ".join(value.split())
+        for name, value in given.items()
+        if re.fullmatch(r"[a-z0-9_]+\.[a-z0-9_]+", name)
+    }
+
+
+EXERCISES = [
+    DagExercise(
+        name="same_protection",
+        dag_id=DAG_ID,
+        procedure=same_protection,
+        hints=(
+            "Read the log of the task that fails. It needs nothing from the database that its "
+            "own context does not have: ask for `params`.",
+            "`max_active_tasks` now counts each run by itself. Which limit counts across runs, "
+            "and across both tasks?",
+            'Create a pool with `lab.pools.set("api_inventory_shared", 4)`, and name it on '
+            "`look_up`.",
+        ),
+        lesson="The first fault stopped the run, so any test would have found it. The second "
+        "shows only when runs overlap. A pool means the same on both versions, so add it before "
+        "you upgrade.",
+    ),
+    TextExercise(
+        name="same_settings",
+        procedure=same_settings,
+        hints=(
+            "Section 4 ran `airflow config lint` on names like these.",
+            "Three go to the section `[dag_processor]`, one of them under a new name. Two more "
+            "are renamed where they are.",
+            "The new names are `refresh_interval`, `task_instance_heartbeat_timeout` and "
+            "`max_active_tasks_per_dag`.",
+        ),
+        lesson="The values have come across, but not all of their meaning: "
+        "`max_active_tasks_per_dag` now holds for each run, whatever its name says.",
+    ),
+]

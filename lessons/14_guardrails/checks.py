@@ -1,0 +1,195 @@
+"""Lab 14's exercises. Each must satisfy the command, and then a real run as well."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+from labkit._course import deployment, notebooks
+from labkit._course.checking import judging
+from labkit._course.checking.check_context import CheckContext
+from labkit._course.exercise import DagExercise, TextExercise
+from labkit._course.verdict import NotYet
+from labkit._errors import LabError, StackError
+from labkit._evidence.record import Record
+
+POOL, BUDGET = "api_inventory_shared", 8
+CAP, TEST = 10, "smoke_test"
+VERSIONS, REGIONS = ["3.11", "3.12", "3.13"], ["eu", "us", "uk", "ca"]
+EMAILS = [(manager, f"release_{region}") for manager, region in enumerate(REGIONS, 1)]
+#: Tasks that a colleague might add next. Some have names that a pattern for the matrix matches.
+_NEW_TASKS = ["newcomer", "load_test", "smoke_test_arm", "arm_smoke_test", "announce_again"]
+_RUN_TIME_TASK = "backfill"
+# A second DAG of the same id meets the same waivers, however the learner has made the first.
+_ADDITION = f"""
+from airflow.sdk import DAG, task
+
+with DAG("release", default_args={{"pool": "compute_workers_light"}}):
+    work, many = task(lambda a=0, b=0: [], task_id="work"), [0] * 100
+    for name in {_NEW_TASKS}:
+        work.override(task_id=name).expand(a=many, b=many)
+    work.override(task_id="{_RUN_TIME_TASK}").expand(a=work(), b=many)
+"""
+_SETTINGS = f"[tool.dag-guardrails]\nmax-expand = {CAP}\nignore = ['duplicate-dag-id']"
+_ARGUMENTS = """SELECT rendered_fields::text AS text FROM rendered_task_instance_fields
+                JOIN task_instance USING (dag_id, run_id, task_id, map_index)
+                WHERE dag_id = 'release' AND run_id = %s AND strpos(task_id, %s) > 0
+                AND state = 'success'"""
+
+
+def _errors(context: CheckContext, options: str, files: Mapping[str, str]) -> list[dict[str, Any]]:
+    command = f"dag-guardrails check dags --format json {options}"
+    result = context.lab.guardrails.run(command, files=files)
+    if result.returncode not in (0, 1):
+        raise NotYet(seen=result.stdout, wanted="the command can do its job.")
+    report = json.loads(result.stdout)
+    errors = [each for each in report["findings"] if each["severity"] == "error"]
+    if report["failed_files"] and not errors:
+        raise NotYet(
+            seen="the command could not load the file, and a waiver hides that.",
+            wanted="the command checks the DAG.",
+        )
+    return errors
+
+
+def _require_none(errors: list[dict[str, Any]]) -> None:
+    if about_the_file := [each for each in errors if not each["task_id"]]:
+        seen = "the command reports `{rule}`. {message}".format_map(about_the_file[0])
+        raise NotYet(seen=seen, wanted="no error.")
+    if errors:
+        found = ", ".join(sorted({f"`{e['rule']}` in `{e['task_id']}`" for e in errors}))
+        raise NotYet(seen=f"the command reports {found}.", wanted="no error.")
+
+
+def the_pools_file(context: CheckContext, answer: str) -> str:
+    source = notebooks.dag_sources(notebooks.source(context.entry).cells)["stock_night"]
+    files = {"dags/stock_night.py": source, "pools.json": answer}
+    _require_none(_errors(context, "--pools pools.json", files))
+    context.stop_runs()
+    try:
+        deployment.set_pools(context.lab, answer)
+    except StackError:
+        raise
+    except LabError as error:
+        raise NotYet(
+            seen=f"the command found no error, but the import failed. {error}",
+            wanted="a file that Airflow can import.",
+        ) from None
+    for name, slots in context.lab.pools.table().slots.items():
+        if str(name).startswith("api_inventory") and name != POOL and slots != 0:
+            raise NotYet(
+                seen=f"`{name}` is a second pool for the inventory API. `recount` needs all "
+                f"{BUDGET} API workers in `{POOL}`, and any other calls would add to those.",
+                wanted=f"all the pools of the API together allow {BUDGET} API workers.",
+            )
+    record = context.run_to_success([context.save_rival("stock_night", source)], {})
+    judging.require_within(record, BUDGET)
+    judging.require_size(record, POOL, BUDGET)
+    judging.require_exact(record)
+    return f"The command found no error, and the run kept the API at its {BUDGET} workers."
+
+
+def narrow_the_waiver(context: CheckContext) -> str:
+    _require_a_narrow_waiver(context)
+    # The check of exercise 1 deletes or resizes these.
+    for pool in ("api_mail_shared", "compute_workers_light"):
+        context.lab.pools.set(pool, 16)
+    record = context.run_to_success(["release"], {})
+    _require_the_matrix(context, record)
+    _require_the_emails(record)
+    instances = Counter(task for task, _ in {(t.task_id, t.map_index) for t in record.tries})
+    for task, count in instances.items():
+        if count > CAP and not task.endswith(TEST):
+            raise NotYet(
+                seen=f"the right emails, but `{task}` has {count} task instances.",
+                wanted=f"only `{TEST}` is above the cap of {CAP}. Map over the wanted pairs.",
+            )
+    return "All 12 tests ran, each manager got one email, and a new product would be caught."
+
+
+def _require_a_narrow_waiver(context: CheckContext) -> None:
+    source = context.saved_file("release")
+    files = {"dags/release.py": source + _ADDITION, "pyproject.toml": _SETTINGS}
+    errors = _errors(context, "", files)
+    added = [e for e in errors if e["task_id"] and (e["line"] or 0) > source.count("\n")]
+    _require_none([each for each in errors if each not in added])
+    for name in [*_NEW_TASKS, _RUN_TIME_TASK]:
+        if name not in {each["task_id"] for each in added}:
+            size = "over a run-time list × 100" if name == _RUN_TIME_TASK else "10,000 times"
+            raise NotYet(
+                seen=f"the check added a task `{name}` to the file, mapped {size}, and the "
+                "waiver let it in.",
+                wanted="the waiver covers the matrix and nothing else.",
+            )
+
+
+def _require_the_matrix(context: CheckContext, record: Record) -> None:
+    """Airflow stores the arguments that each task instance ran with."""
+    rows = context.rows(_ARGUMENTS, [record.tries[0].run_id, TEST])
+    matrix = set(product(VERSIONS, REGIONS))
+    words = [re.findall(r"\d+\.\d+|[a-z]+", text.lower()) for (text,) in rows]
+    tested = {pair for each in words for pair in product(each, each)} & matrix
+    if tested and tested != matrix:
+        raise NotYet(
+            seen=f"`{TEST}` ran for {len(tested)} of the {len(matrix)} combinations.",
+            wanted="each version in each region.",
+        )
+    # The arguments may be positions in a list, and then only their number is known.
+    if not tested and len(rows) != len(matrix):
+        raise NotYet(
+            seen=f"{len(rows)} instances of `{TEST}` succeeded.", wanted=f"all {len(matrix)}."
+        )
+
+
+def _require_the_emails(record: Record) -> None:
+    if sorted(record.emails) != EMAILS:
+        right = len(set(record.emails) & set(EMAILS))
+        raise NotYet(
+            seen=f"{len(record.emails)} emails, and {right} of the four managers got one about "
+            "their own region.",
+            wanted="one to each manager, about their own region, and no others.",
+        )
+    senders = {call.task_id for call in record.calls if call.path.startswith("/mail/")}
+    first_test_ended = min(each.end for each in record.tries if TEST in each.task_id and each.end)
+    for each in record.tries:
+        if each.task_id in senders and each.queued and each.queued < first_test_ended:
+            raise NotYet(
+                seen=f"`{each.task_id}` was queued before any test had ended.",
+                wanted="the release is announced after its tests.",
+            )
+
+
+EXERCISES = [
+    TextExercise(
+        name="the_pools_file",
+        procedure=the_pools_file,
+        hints=(
+            "Run the command as in section 2, with your text as `pools.json`. Each message says "
+            "what to change.",
+            "One name is misspelt, one size is too small for `recount`, and an old export has "
+            "left out a field. A larger size satisfies the command, but what will the API see?",
+            f'Give `{POOL}` 8 slots and `"include_deferred": true`, and spell '
+            "`compute_workers_light` as the DAG does.",
+        ),
+        lesson="The command would have accepted 80 slots as readily as 8. It compares the DAGs "
+        "with the file, and only a person can compare the file with the resource. That is what "
+        "the description is for.",
+    ),
+    DagExercise(
+        name="narrow_the_waiver",
+        dag_id="release",
+        procedure=narrow_the_waiver,
+        hints=(
+            "A waiver with no `for` covers the whole file. Add one, run the command, and see what "
+            "else it was covering.",
+            "`announce` was never meant to be a product. Lab 08 pairs two lists with "
+            "`expand_kwargs`.",
+            "Write `for smoke_test` in the waiver, and map `announce` over "
+            '`[{"manager": m, "region": r} for m, r in zip(MANAGERS, REGIONS)]`.',
+        ),
+        lesson="The broad waiver was true on the day that it was written. Name the task, and the "
+        "next one has to give a reason of its own.",
+    ),
+]

@@ -1,0 +1,1 @@
+"""Starts and stops runs, resets Airflow, saves DAG files, and locks the stack."""

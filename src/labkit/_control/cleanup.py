@@ -1,0 +1,130 @@
+"""Stops runs, and takes the stack back to how it started."""
+
+from typing import Literal
+
+from labkit._clients.airflow import route
+from labkit._clients.clients import Clients
+from labkit._clients.database import LOCK_HOLDER
+from labkit._control import broker, executors, leftovers, oversized_runs, reconfigure
+from labkit._control.dag_files import DagFiles
+from labkit._errors import StackError
+from labkit._polling import ticks
+from labkit._stack.services import AIRFLOW2, SERVICES
+
+DEFAULT_POOL = "default_pool"
+STOP_SECONDS = 90
+PATCH_SECONDS = 45
+# Airflow 2 runs here without its webserver, so there is no REST API to ask.
+_FAIL_AIRFLOW2_RUNS = """
+    UPDATE public.dag_run SET state = 'failed' WHERE state IN ('queued', 'running');
+    UPDATE public.task_instance SET state = 'failed', end_date = now()
+    WHERE state IN ('scheduled', 'queued', 'running', 'up_for_retry', 'up_for_reschedule')"""
+
+
+def unfinished_runs(clients: Clients) -> list[tuple[str, str]]:
+    query = "SELECT dag_id, run_id FROM dag_run WHERE state IN ('queued', 'running') ORDER BY state"
+    return [(row["dag_id"], row["run_id"]) for row in clients.metadata.rows(query)]
+
+
+def stop_runs(clients: Clients) -> Literal["failed", "deleted"]:
+    """End every unfinished run, and return when no worker is busy. Says what became of them."""
+    if AIRFLOW2[0] in clients.stack.changes.running():
+        clients.on_airflow2().metadata.write(_FAIL_AIRFLOW2_RUNS, None)
+    if not oversized_runs.found(clients):
+        try:
+            _fail_runs(clients)
+        except StackError:
+            # An expansion may have begun just after that look.
+            clients.stack.require_running()
+            if not oversized_runs.found(clients):
+                raise
+        else:
+            return "failed"
+    oversized_runs.abandon(clients)
+    _fail_runs(clients)
+    return "deleted"
+
+
+def _fail_runs(clients: Clients) -> None:
+    on_celery = "redis" in clients.stack.changes.running()
+    for _ in ticks(STOP_SECONDS, every=0.2):
+        # A task can start just as its run is failed, so look at tasks as well as runs.
+        stragglers = clients.metadata.rows(
+            "SELECT DISTINCT dag_id, run_id FROM task_instance"
+            " WHERE state IN ('queued', 'running', 'deferred')"
+        )
+        runs = [*unfinished_runs(clients), *((row["dag_id"], row["run_id"]) for row in stragglers)]
+        if not runs and not _busy_workers(clients):
+            if on_celery:
+                broker.mark_revoked(clients)
+            clients.mocks.set_gate("auto")
+            return
+        clients.stack.require_running()
+        for dag_id, run_id in dict.fromkeys(runs):
+            # A refusal, such as a deadlock with the scheduler, is met again on the next round.
+            path = route("dags", dag_id, "dagRuns", run_id)
+            clients.airflow.send("PATCH", path, json={"state": "failed"}, timeout=PATCH_SECONDS)
+        if on_celery and runs:
+            broker.purge(clients)
+        # Only now, or the scheduler would hand the freed slots to the tasks that were waiting.
+        clients.mocks.set_gate("cancel")
+    raise StackError(
+        f"Tasks were still running {STOP_SECONDS} s after they were told to stop. "
+        "Run `./labctl down` and `./labctl up`, then the lab's set-up cell."
+    )
+
+
+def remove_dags(clients: Clients, files: DagFiles) -> None:
+    # First, so that no schedule can start another run.
+    for row in clients.metadata.rows(
+        "SELECT dag_id FROM dag WHERE NOT is_paused AND timetable_type <> 'NullTimetable'"
+    ):
+        clients.airflow.call("PATCH", route("dags", row["dag_id"]), json={"is_paused": True})
+    stop_runs(clients)
+    files.remove_all()
+
+
+def clear(clients: Clients) -> None:
+    """Remove every run, DAG and pool that an earlier lab left, and restore the services."""
+    clients.server.administer(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        f" WHERE application_name = '{LOCK_HOLDER}'",
+        "ALTER SYSTEM RESET log_statement",
+        "SELECT pg_reload_conf()",
+    )
+    reconfigure.halt(clients, {})
+    remove_dags(clients, DagFiles(clients))
+    leftovers.delete(clients)
+    reconfigure.launch(clients, {})
+    clients.mocks.restore()
+    pools = clients.metadata.rows("SELECT pool FROM slot_pool WHERE pool <> %s", [DEFAULT_POOL])
+    if pools:
+        clients.airflow.delete_pools([row["pool"] for row in pools])
+    slots = int(clients.airflow.settings["core.default_pool_task_slot_count"])
+    clients.airflow.call(
+        "PATCH",
+        route("pools", DEFAULT_POOL),
+        params={"update_mask": ["slots", "include_deferred"]},
+        json={"slots": slots, "include_deferred": False},
+    )
+
+
+def forget_dead_jobs(clients: Clients) -> None:
+    """A killed service leaves its row in `job`, often still saying `running`."""
+    hosts = [f"{name}.localhost" for name in SERVICES]
+    newest = "SELECT max(id) FROM job WHERE hostname = ANY(%s) GROUP BY hostname"
+    clients.metadata.write(f"DELETE FROM job WHERE id NOT IN ({newest})", [hosts])
+
+
+def _busy_workers(clients: Clients) -> bool:
+    """A task's process outlives its row's state by up to a heartbeat, and holds a worker."""
+    for worker in executors.workers(clients):
+        titles = {each.pid: each for each in clients.stack.runtime.processes(worker.service)}
+        for each in titles.values():
+            # A child that Celery has only just forked does not have its own title yet.
+            forked = each.parent in titles and "airflow supervisor" in titles[each.parent].command
+            if forked or (
+                each.command.startswith("airflow worker") and "<idle>" not in each.command
+            ):
+                return True
+    return False

@@ -1,1 +1,0 @@
-"""One module per lab, named after it, with its exercises in `EXERCISES`."""

@@ -1,0 +1,1 @@
+"""The billing API, which has a rate limit and a ledger."""

@@ -1,0 +1,1 @@
+"""The inventory API, which has a fixed number of API workers."""
