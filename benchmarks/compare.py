@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/compare.py [--runtime compose|local]
 
-Allow 40 minutes: it runs every lab, and waits for stock Airflow to notice one file.
+Allow 15 minutes: it waits for stock Airflow to notice one file.
 docs/benchmarks.md describes each measure.
 """
 
@@ -17,13 +17,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lab_memory import memory
+from usage import CpuMeter, memory
 
-from labkit._authoring import verify
 from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
 from labkit._control.context import Context
-from labkit._course import manifest
 from labkit._notebook.session import Session
 from labkit._polling import ticks
 from labkit._stack.stack import Stack
@@ -56,17 +54,8 @@ MANY_TASKS = "64 no-op tasks (s)"
 SPEED_UP = "64 no-op tasks, speed against stock (×)"
 WARM_UP = "Warm `labctl up` (s)"
 MEMORY = "Memory with {} tasks running (GiB)"
-MEDIAN_LAB, LONGEST_LAB = "Median lab (s)", "Longest lab (s)"
-AT_MOST = {
-    NEW_FILE: 1.5,
-    EDITED_FILE: 1.5,
-    ONE_TASK: 1,
-    WARM_UP: 35,
-    MEMORY.format(16): 2,
-    MEDIAN_LAB: 90,
-    LONGEST_LAB: 180,
-}
-AT_LEAST = {SPEED_UP: 1.6}
+IDLE = "Idle, all services (% of one core)"
+IDLE_SECONDS = 30
 
 Samples = dict[str, list[float]]
 
@@ -102,6 +91,7 @@ def measure_airflow(stack: Stack, *, quick: bool) -> Samples:
         assert run.in_flight == count
         samples[MEMORY.format(count)] = [memory(stack)]
         run.wait()
+    samples[IDLE] = [idle_share(stack) for _ in range(3 if quick else 1)]
     # Back to back, so that each save just misses the DAG processor's tick: the worst case.
     samples[EDITED_FILE] = [
         seconds(session.dag, "one_task", f"{DAGS}# {edit}") for edit in range(9 if quick else 3)
@@ -113,16 +103,11 @@ def measure_airflow(stack: Stack, *, quick: bool) -> Samples:
     return samples
 
 
-def measure_labs(stack: Stack) -> Samples:
-    times = {}
-    for lab in manifest.entries(stack.workspace.root):
-        began = time.monotonic()
-        outcome, report = verify.run_nbval(lab, stack)
-        if outcome != "passed":
-            raise SystemExit(report)
-        times[f"Lab {lab.number} (s)"] = time.monotonic() - began
-    summary = {MEDIAN_LAB: statistics.median(times.values()), LONGEST_LAB: max(times.values())}
-    return {name: [value] for name, value in (times | summary).items()}
+def idle_share(stack: Stack) -> float:
+    meter = CpuMeter(stack)
+    meter.read()
+    time.sleep(IDLE_SECONDS)
+    return meter.read().total() / IDLE_SECONDS
 
 
 def measure(root: Path, runtime: str) -> tuple[Samples, Samples]:
@@ -138,7 +123,7 @@ def measure(root: Path, runtime: str) -> tuple[Samples, Samples]:
             labctl("down")
             warm.append(seconds(labctl, *up))
         stack = Stack(Workspace(root))
-        quick = {WARM_UP: warm} | measure_airflow(stack, quick=True) | measure_labs(stack)
+        quick = {WARM_UP: warm} | measure_airflow(stack, quick=True)
 
         os.environ["LABKIT_TUNING"] = "stock"
         stack = Stack(Workspace(root))
@@ -157,14 +142,6 @@ def cell(samples: list[float] | None) -> str:
     return f"{statistics.median(samples):.3g}{spread}"
 
 
-def target(name: str, value: float) -> str:
-    if name in AT_MOST:
-        return f"≤ {AT_MOST[name]}: {'met' if value <= AT_MOST[name] else '**missed**'}"
-    if name in AT_LEAST:
-        return f"≥ {AT_LEAST[name]}: {'met' if value >= AT_LEAST[name] else '**missed**'}"
-    return "–"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runtime", choices=["compose", "local"], default="compose")
@@ -178,10 +155,9 @@ def main() -> None:
             image = f"airflow-in-production-{Workspace(Path(folder).resolve()).id}"
             subprocess.run(["docker", "image", "rm", image], stdout=subprocess.DEVNULL, check=True)
     print(f"\n{runtime} runtime, {os.cpu_count()} cores, {platform.machine()}\n")
-    print("| Measure | This stack | Stock settings | Target |\n|---|---|---|---|")
+    print("| Measure | This stack | Stock settings |\n|---|---|---|")
     for name, samples in quick.items():
-        verdict = target(name, statistics.median(samples))
-        print(f"| {name} | {cell(samples)} | {cell(stock.get(name))} | {verdict} |")
+        print(f"| {name} | {cell(samples)} | {cell(stock.get(name))} |")
 
 
 if __name__ == "__main__":

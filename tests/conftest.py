@@ -6,6 +6,7 @@ from hypothesis import settings
 import labkit
 from labkit._authoring import unattended
 from labkit._stack.workspace import Workspace
+from rotation import Rotation
 from support import ROOT, copy_checkout
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,6 +15,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--runtime", default="auto", choices=["auto", "compose", "local"])
+    parser.addoption("--rotation", metavar="COMMIT", help="see tests/rotation.py")
+
+
+def pytest_configure(config):
+    if ref := config.getoption("--rotation"):
+        config.pluginmanager.register(Rotation(ref, ROOT))
 
 
 @pytest.fixture(scope="session")

@@ -37,9 +37,18 @@ def test(
     slow: Annotated[
         bool, typer.Option("--slow", help="Run the slow tests instead: see docs/testing.md.")
     ] = False,
+    rotation: Annotated[
+        bool,
+        typer.Option(
+            "--rotation", help="Run five minutes of the slow tests, chosen by the commit."
+        ),
+    ] = False,
 ) -> None:
     """Lint, check types, and run the tests and one lab, on a stack of their own."""
+    slow = slow or rotation
     pytest = ["pytest", f"--runtime={runtime}", "-m", "slow" if slow else "not slow"]
+    if rotation:
+        pytest += ["--rotation=HEAD", "--verbose"]
     root = Workspace.find().root
     # import-linter has to find dag-guardrails, which is not installed here.
     environment = {**os.environ, "PYTHONPATH": str(root / "guardrails" / "src")}
@@ -58,23 +67,38 @@ def verify(
     runtime: RuntimeOption = RuntimeChoice.auto,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="In a random order.")] = False,
     parallel: Annotated[
-        bool, typer.Option("--parallel", help="Two labs at a time. Needs 6 GiB of memory.")
+        bool, typer.Option("--parallel", help="Two at a time, longest first. Needs 6 GiB.")
     ] = False,
+    changed: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Only the labs that the changes since REF can affect."),
+    ] = None,
 ) -> None:
     """Run solutions under nbval, on a stack of their own. Leaves its findings in reports/.
 
     Exits 0 if all pass, 1 if any fails, and 3 if the machine was too slow to tell.
     """
+    from labkit._authoring import affected
     from labkit._authoring import verify as verifying  # slow to import, so not for every command
     from labkit._authoring.reports import Reports
 
     workspace = Workspace.find()
     chosen = _chosen(workspace, labs)
+    reports = Reports(workspace.root)
+    reports.clear()
+    if changed is not None:
+        reasons = affected.labs(workspace.root, changed)
+        if not (chosen := [lab for lab in chosen if lab in reasons]):
+            out.print(f"No change since {changed} can affect these labs, so none was run.")
+            return
+        for lab in chosen:
+            report(f"{lab.stem}: {reasons[lab]}")
+    if parallel:
+        # So that neither stack is left to run a long lab alone at the end.
+        chosen.sort(key=lambda lab: lab.verify_seconds, reverse=True)
     if shuffle:
         random.shuffle(chosen)
         report(f"Order: {' '.join(lab.number for lab in chosen)}")
-    reports = Reports(workspace.root)
-    reports.clear()
     for lab in chosen:
         if problems := "\n".join(verifying.stored_problems(lab)):
             out.print(problems, style="red")
@@ -131,7 +155,7 @@ def lock(
     """Refresh the files that pin each environment, and with --airflow move Airflow's version."""
     root = Workspace.find().root
     pins.refresh(root, airflow)
-    out.print(f"The locks are up to date, with Airflow {pins.airflow_version(root)}.")
+    out.print(f"The pins are up to date, with Airflow {pins.airflow_version(root)}.")
     if airflow:
         out.print("`./labctl verify` shows which of the labs' findings this changes.")
 
