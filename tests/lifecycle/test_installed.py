@@ -10,7 +10,8 @@ import pytest
 from browsing import chromium, take_the_tour
 from support import copy_checkout, project_files
 
-pytestmark = pytest.mark.slow
+# These tests share a long set-up, and are too long for the rotation.
+pytestmark = pytest.mark.slow(seconds=600)
 
 OURS = ("LABKIT_HOME", "LABKIT_STACK", "VIRTUAL_ENV")
 UV = (sys.executable, "-m", "uv")

@@ -19,9 +19,10 @@ from labkit._stack.stack import Stack
 from labkit._stack.workspace import Workspace
 from support import ROOT, copy_checkout, eventually, labctl
 
-pytestmark = pytest.mark.slow
+# These tests share a long set-up, and are too long for the rotation.
+pytestmark = pytest.mark.slow(seconds=600)
 
-PROOF = "A real task ran and succeeded"
+SMOKE_TEST = "A real task ran and succeeded"
 ONE_RUN = """
 import labkit
 lab = labkit.start("tour")
@@ -122,7 +123,7 @@ def test_ctrl_c_during_the_first_migration(clone):
 
 def test_two_ups_at_once_both_succeed(clone):
     outputs = [finish(up) for up in [clone.begin_up(), clone.begin_up()]]
-    assert all(PROOF in output for output in outputs)
+    assert all(SMOKE_TEST in output for output in outputs)
     assert sorted("Starting Postgres" in output for output in outputs) == [False, True]
     assert clone.status()["services"] == dict.fromkeys(SERVICES, "healthy")
     assert "No problems found" in clone.run("./labctl", "doctor")
@@ -175,7 +176,7 @@ def test_up_after_sigkill_and_with_its_port_taken(clone):
             return socket.create_server(("127.0.0.1", port))
 
     with eventually(take_port):
-        assert PROOF in finish(clone.begin_up())
+        assert SMOKE_TEST in finish(clone.begin_up())
     assert urlsplit(clone.status()["airflow_url"]).port != port
     assert not any(each.is_running() and each.status() != "zombie" for each in orphans)
     assert clone.run(".venv/bin/python", "-c", ONE_RUN) == "success\n"
@@ -194,7 +195,7 @@ def test_up_after_the_checkout_is_renamed_while_it_runs(clone):
     clone.root = clone.root.rename(clone.root.with_name("renamed 50% off"))
     assert "was moved from" in clone.run("./labctl", "doctor", expect=1)
 
-    assert PROOF in finish(clone.begin_up())
+    assert SMOKE_TEST in finish(clone.begin_up())
 
     assert "No problems found" in clone.run("./labctl", "doctor")
     test_jupyter_serves_the_workbook_only_with_its_token(clone)

@@ -15,7 +15,8 @@ from browsing import chromium, take_the_tour
 from labkit._stack.machine import choose_ports
 from support import ROOT, eventually
 
-pytestmark = pytest.mark.slow
+# These tests share a long set-up, and are too long for the rotation.
+pytestmark = pytest.mark.slow(seconds=600)
 
 COURSE = "/home/learner/course"
 NOTEBOOK = "workbook/01_pools.ipynb"

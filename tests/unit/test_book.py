@@ -15,7 +15,7 @@ from labkit._authoring import book
 from labkit._course import manifest, notebooks
 from support import ROOT, copy_checkout
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow(seconds=70)
 
 LABS = pytest.mark.parametrize("entry", manifest.entries(ROOT), ids=lambda entry: entry.stem)
 CASES = """# Cases
@@ -29,7 +29,7 @@ CASES = """# Cases
 
 From $5 to $7, with --force. Write `[text](../course.md)`.
 
-[checks]: ../src/labkit/_course/checks/pools.py
+[checks]: ../lessons/01_pools/checks.py
 """
 
 
@@ -118,9 +118,10 @@ def test_the_navigation_lists_each_lab_once_and_then_the_docs(site, pages):
     labs = [f"solutions/{lab.stem}.html" for lab in manifest.entries(ROOT)]
     docs = [f"docs/{path.stem}.html" for path in site.parent.glob("docs/*.md")]
     assert links[: len(labs)] == labs
-    assert sorted(links[len(labs) : -1]) == sorted(docs)
+    assert sorted(links[len(labs) :]) == sorted([*docs, "guardrails/README.html", "CHANGELOG.html"])
     assert links.index("docs/troubleshooting.html") < links.index("docs/architecture.html")
-    assert links[-2:] == ["guardrails/README.html", "CHANGELOG.html"]
+    captions = [each.get_text() for each in pages["index.html"].select(".sidebar-tree .caption")]
+    assert captions == ["Labs", "For learners", "For instructors", "For maintainers", "More"]
 
 
 def test_the_sections_of_a_lab_are_beneath_it(pages):

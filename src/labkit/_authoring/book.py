@@ -79,12 +79,8 @@ class _Sources:
     def __init__(self, root: Path, folder: Path) -> None:
         self._root, self._folder = root, folder
         self._labs = {self._name(lab.solution): lab for lab in manifest.entries(root)}
-        # The README's table gives the order. Any page that it does not list comes last.
-        readme = (root / "README.md").read_text("utf-8")
-        listed = re.findall(r"^\|.*?\]\((docs/[^)#]+)", readme, re.MULTILINE)
-        present = sorted(self._name(path) for path in root.glob("docs/*.md"))
-        ordered = dict.fromkeys(name for name in [*listed, *present] if name in present)
-        self._docs = [*ordered, "guardrails/README.md", "CHANGELOG.md"]
+        self._groups = _groups_of_docs(root)
+        self._docs = [name for names in self._groups.values() for name in names]
         #: For each file that has a page, the source of that page.
         self._pages = {
             _SYLLABUS: _FRONT_PAGE,
@@ -96,7 +92,8 @@ class _Sources:
         for name in [_SYLLABUS, "README.md", *self._docs]:
             text = self._relink((self._root / name).read_text("utf-8"), name)
             if name == _SYLLABUS:
-                text += _toctree("Labs", list(self._labs)) + _toctree("Docs", self._docs)
+                text += _toctree("Labs", list(self._labs))
+                text += "".join(_toctree(*group) for group in self._groups.items() if group[1])
             self._place(self._pages[name]).write_text(text, "utf-8")
         for name, lab in self._labs.items():
             notebook = notebooks.read(lab.solution)
@@ -134,6 +131,18 @@ class _Sources:
             # MyST makes a download of any other file, but would take these two for pages.
             return f"path:{path}" if name.endswith((".md", ".ipynb")) else path
         return link  # for Sphinx to report
+
+
+def _groups_of_docs(root: Path) -> dict[str, list[str]]:
+    """As the README has them: a table under each heading. Pages that it does not list come last."""
+    present = sorted(path.relative_to(root).as_posix() for path in root.glob("docs/*.md"))
+    left = [*present, "guardrails/README.md", "CHANGELOG.md"]
+    groups = {}
+    for section in (root / "README.md").read_text("utf-8").split("\n### ")[1:]:
+        caption = section.partition("\n")[0]
+        linked = re.findall(r"^\|.*?\]\(([^)#]+)", section, re.MULTILINE)
+        groups[caption] = [left.pop(left.index(name)) for name in linked if name in left]
+    return groups | {"More": left}
 
 
 def _toctree(caption: str, pages: list[str]) -> str:
