@@ -1,8 +1,8 @@
 """Lab 06's exercises. Each is judged on Airflow's tries and the supplier's log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from labkit._course.checking import sensor_judging, shop_data
+from labkit._course.checking import sensor_judging, sensor_runs, shop_data
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.exercise import DagExercise, Question
 from labkit._evidence.record import Record
@@ -71,7 +71,11 @@ def patient_and_punctual(context: CheckContext) -> str:
     context.lab.supplier.configure(
         arrivals={late: 5}, errors={late: [1, 2, 4], lost[0]: often, lost[1]: seldom}
     )
-    record = sensor_judging.run_each(context, "careful", files, deadline=LATEST)
+    record = sensor_runs.run_each(context, "careful", files, deadline=LATEST)
+    return judge_patient_and_punctual(record, late, lost)
+
+
+def judge_patient_and_punctual(record: Record, late: str, lost: Sequence[str]) -> str:
     sensor_judging.require_not_deferred(record)
     sensor_judging.require_found(record, late)
     sensor_judging.require_pace(record, seconds=1)

@@ -1,18 +1,24 @@
 """Lab 07's exercises. Each is judged on the resources' logs and on who held a slot meanwhile."""
 
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
-from labkit._course.checking import judging, sensor_judging, shop_data
+from labkit._course.checking import judging, sensor_judging, sensor_runs, shop_data
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.exercise import DagExercise
 from labkit._course.verdict import NotYet
 from labkit._evidence.record import Record, Stint, Try
+from labkit._resources.calls import Call
 from labkit._resources.inventory import load
 
 SUPPLIER_POOL, EXPORT_POOL = "api_supplier_shared", "api_inventory_exports"
 SESSIONS, EXPORTS = 2, 3
 EARLIEST, LATEST = 6, 20
 PATIENCE_SECONDS = 45
+
+_POOL = "SELECT slots, include_deferred FROM slot_pool WHERE pool = %s"
 
 # The sensor takes one slot, so the upload runs only if none of the learner's sensors keeps one.
 _UPLOADER = f"""
@@ -56,19 +62,28 @@ with DAG("audit_export"):
 
 def _sleepers(record: Record) -> list[Stint]:
     """A worker process that is told "not yet", and asks for the same file again, has waited."""
+    start = attrgetter("start")
+    by_try: dict[tuple[object, ...], list[Call]] = defaultdict(list)
+    for poke in sorted(record.pokes, key=start):
+        if poke.service != "triggerer":
+            by_try[poke.identity].append(poke)
 
-    def asked_again(stint: Stint) -> bool:
-        refused = set()
-        for poke in record.pokes:
-            own = poke.identity == stint.identity and poke.service != "triggerer"
-            if own and stint.start <= poke.start <= stint.end:
-                if poke.file in refused:
-                    return True
-                if poke.status != 200:
-                    refused.add(poke.file)
-        return False
+    def pokes_during(stint: Stint) -> list[Call]:
+        pokes = by_try[stint.identity]
+        first = bisect_left(pokes, stint.start, key=start)
+        return pokes[first : bisect_right(pokes, stint.end, key=start)]
 
-    return [stint for stint in record.stints if asked_again(stint)]
+    return [stint for stint in record.stints if _asked_again(pokes_during(stint))]
+
+
+def _asked_again(pokes: Iterable[Call]) -> bool:
+    refused = set()
+    for poke in pokes:
+        if poke.file in refused:
+            return True
+        if poke.status != 200:
+            refused.add(poke.file)
+    return False
 
 
 def _upload_waits(record: Record) -> bool:
@@ -92,37 +107,45 @@ def _slot_keepers(record: Record, *, include_deferred: bool) -> list[Try]:
     ]
 
 
-def _supplier_pool_counts_deferred(context: CheckContext) -> bool:
-    """Also requires the pool's size, since the check's own DAG needs both slots."""
-    pool = context.lab.sql("SELECT * FROM slot_pool WHERE pool = %s", [SUPPLIER_POOL])
-    if pool.empty or pool.slots.item() != SESSIONS:
-        found = "does not exist" if pool.empty else f"has the size {pool.slots.item()}"
+def break_the_deadlock(context: CheckContext) -> str:
+    files = shop_data.files(context.random, 3)
+    [(slots, include_deferred)] = context.rows(_POOL, [SUPPLIER_POOL]) or [(None, False)]
+    judge_supplier_pool(slots)
+    context.lab.supplier.configure()
+    uploader = context.save_rival("uploader", _UPLOADER)
+    record = context.run_until(
+        [(dag_id, {"files": files}) for dag_id in ("morning_import", uploader)],
+        lambda so_far: is_stuck(so_far, include_deferred=include_deferred),
+    )
+    return judge_break_the_deadlock(record, files, include_deferred=include_deferred)
+
+
+def judge_supplier_pool(slots: int | None) -> None:
+    """The check's own DAG needs both slots. None means that there is no such pool."""
+    if slots != SESSIONS:
+        found = "does not exist" if slots is None else f"has the size {slots}"
         raise NotYet(
             seen=f"`{SUPPLIER_POOL}` {found}.",
             wanted=f"it keeps its {SESSIONS} slots, one for each session that the supplier allows.",
         )
-    return bool(pool.include_deferred.item())
 
 
-def break_the_deadlock(context: CheckContext) -> str:
-    files = shop_data.files(context.random, 3)
-    include_deferred = _supplier_pool_counts_deferred(context)
-    context.lab.supplier.configure()
-    uploader = context.save_rival("uploader", _UPLOADER)
+def is_stuck(record: Record, *, include_deferred: bool) -> bool:
+    """Whether it is useless to wait any longer for the runs."""
+    keepers = _slot_keepers(record, include_deferred=include_deferred)
+    blocked = _upload_waits(record) and sum(each.pool_slots for each in keepers) >= SESSIONS
+    return blocked or record.read_at > record.began + PATIENCE_SECONDS
 
-    def stuck(record: Record) -> bool:
-        keepers = _slot_keepers(record, include_deferred=include_deferred)
-        blocked = _upload_waits(record) and sum(each.pool_slots for each in keepers) >= SESSIONS
-        return blocked or record.read_at > record.began + PATIENCE_SECONDS
 
-    requests = [(dag_id, {"files": files}) for dag_id in ("morning_import", uploader)]
-    record = context.run_until(requests, stuck)
+def judge_break_the_deadlock(
+    record: Record, files: Sequence[str], *, include_deferred: bool
+) -> str:
     if _upload_waits(record):
         keepers = _slot_keepers(record, include_deferred=include_deferred)
         causes = {
             f" `{each.dag_id}.{each.task_id}` kept a slot while it was `{each.state}`."
             for each in keepers
-            if each.dag_id != uploader
+            if each.dag_id != "uploader"
         }
         raise NotYet(
             seen=f"`uploader.upload` could not get a slot in `{SUPPLIER_POOL}`."
@@ -148,7 +171,11 @@ def break_the_deadlock(context: CheckContext) -> str:
 def optional_file(context: CheckContext) -> str:
     late, lost = shop_data.files(context.random, 2)
     context.lab.supplier.configure(arrivals={late: 4})
-    record = sensor_judging.run_both(context, "price_changes", late, lost, deadline=LATEST)
+    record = sensor_runs.run_each(context, "price_changes", [late, lost], deadline=LATEST)
+    return judge_optional_file(record, late, lost)
+
+
+def judge_optional_file(record: Record, late: str, lost: str) -> str:
     sensor_judging.require_not_deferred(record)
     sensor_judging.require_found(record, late)
     sensor_judging.require_gave_up(record, lost, EARLIEST, LATEST, state="skipped")
@@ -164,6 +191,16 @@ def cap_the_exports(context: CheckContext) -> str:
     days, [manifest] = shop_data.days(context.random, 6), shop_data.files(context.random, 1)
     context.lab.supplier.configure()
     record = context.run_to_success(["month_exports"], {"days": days, "file": manifest})
+    export = judge_exports_alone(record, days, manifest)
+    source = _OTHER_EXPORT.format(pool=export.pool, pool_slots=export.pool_slots)
+    other = context.save_rival("audit_export", source)
+    conf = {"days": days[:EXPORTS], "file": manifest}
+    record = context.run_to_the_end([("month_exports", conf), (other, {})])
+    return judge_cap_the_exports(record, export.pool)
+
+
+def judge_exports_alone(record: Record, days: Sequence[str], manifest: str) -> Try:
+    """For the run with no rival. Returns one export's try, whose pool the rival will share."""
     exports = [call for call in record.calls if call.path.startswith("/exports/")]
     done = [call.path for call in exports if call.status == 200]
     judging.require_each_once(done, [f"/exports/{day}" for day in days], "exports")
@@ -174,23 +211,20 @@ def cap_the_exports(context: CheckContext) -> str:
     judging.require_no_slack(record, 2 * EXPORTS)
     export = next(each for each in record.tries if each.identity == exports[0].identity)
     judging.require_size(record, export.pool, EXPORTS * export.pool_slots)
-    _require_room_is_shared(context, export, {"days": days[:EXPORTS], "file": manifest})
-    return "All 6 exports ran deferred, exactly 3 at a time. Another DAG's export waited its turn."
+    return export
 
 
-def _require_room_is_shared(context: CheckContext, export: Try, conf: Mapping[str, object]) -> None:
-    """A limit on the task holds one DAG. Only the pool can hold a second."""
-    source = _OTHER_EXPORT.format(pool=export.pool, pool_slots=export.pool_slots)
-    other = context.save_rival("audit_export", source)
-    record = context.run_to_the_end([("month_exports", conf), (other, {})])
+def judge_cap_the_exports(record: Record, pool: str) -> str:
+    """For the run with a rival. A task's limit holds one DAG. Only the pool can hold a second."""
     judging.require_success(record)
     if (peak := load.peak_workers(record.calls) // 2) > EXPORTS:
         raise NotYet(
-            seen=f"when `{other}` also ran an export in `{export.pool}`, the API had {peak} at "
+            seen=f"when `audit_export` also ran an export in `{pool}`, the API had {peak} at "
             "once. The pool did not count the deferred exports.",
             wanted=f"never more than {EXPORTS} exports, from all DAGs together.",
         )
     judging.require_exact(record)
+    return "All 6 exports ran deferred, exactly 3 at a time. Another DAG's export waited its turn."
 
 
 EXERCISES = [

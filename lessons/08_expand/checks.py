@@ -1,6 +1,7 @@
 """Lab 08's exercises. Each is judged on the exact pairs mailed, and on the rows that it took."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import product
 
 from labkit._clients.airflow import RunRefusedError
@@ -14,13 +15,16 @@ POOL = "api_mail_shared"
 CAP = 12
 CAMPAIGNS = ("kettles", "knives", "linen", "pans")
 
+#: A user and a campaign.
+Pair = tuple[int, str]
+
 
 def _mapped_rows(record: Record) -> int:
     """Of the most widely mapped task, since a right answer may have several."""
     return max((each.map_index + 1 for each in record.tries), default=0)
 
 
-def _require_pairs(record: Record, pairs: list[tuple[int, str]], *, users: int = 0) -> None:
+def _require_pairs(record: Record, pairs: Sequence[Pair], *, users: int = 0) -> None:
     """A task that sends nothing may also be mapped over the `users`, which is no product."""
     judging.require_each_once(record.emails, pairs, "emails")
     senders = {call.task_id for call in record.calls if call.customers}
@@ -38,15 +42,17 @@ def _instances(record: Record) -> set[tuple[str, int]]:
 
 
 def only_the_pairs(context: CheckContext) -> str:
-    users, campaigns = (
-        shop_data.customers(context.random, 3),
-        shop_data.campaigns(context.random, 3),
-    )
+    users = shop_data.customers(context.random, 3)
+    campaigns = shop_data.campaigns(context.random, 3)
     # A user and a campaign each occur twice, so that no dictionary can hold the pairs.
     users, campaigns = [*users, users[0]], [campaigns[1], *campaigns]
     context.random.shuffle(pairs := list(zip(users, campaigns, strict=True)))
     conf = {"users": [user for user, _ in pairs], "campaigns": [name for _, name in pairs]}
-    _require_pairs(context.run_to_success(["win_back"], conf), pairs)
+    return judge_only_the_pairs(context.run_to_success(["win_back"], conf), pairs)
+
+
+def judge_only_the_pairs(record: Record, pairs: Sequence[Pair]) -> str:
+    _require_pairs(record, pairs)
     return "Each of the 4 pairs was mailed once, and no row was made for any other."
 
 
@@ -69,13 +75,15 @@ def join_upstream(context: CheckContext) -> str:
         "SELECT customer_id FROM subscriptions WHERE NOT cancelled", database="users"
     )
     other = context.random.choice(sorted({row[0] for row in live} - {row[0] for row in rows}))
-    conf = {
-        "users": context.random.sample([two[0], one[0], cancelled[0], other], 4),
-        "campaigns": campaigns,
-    }
-    record = context.run_to_success(["newsletter"], conf)
+    users = context.random.sample([two[0], one[0], cancelled[0], other], 4)
     pairs = [(user, name) for user, names, _ in (two, one) for name in names]
-    _require_pairs(record, pairs, users=len(conf["users"]))
+    record = context.run_to_success(["newsletter"], {"users": users, "campaigns": campaigns})
+    return judge_join_upstream(record, users, pairs)
+
+
+def judge_join_upstream(record: Record, users: Sequence[int], pairs: Sequence[Pair]) -> str:
+    """The DAG was given `users`, and `pairs` are their live subscriptions to its campaigns."""
+    _require_pairs(record, pairs, users=len(users))
     return "Of 12 possible pairs, the 3 with a live subscription were mailed, and no others made."
 
 
@@ -90,15 +98,24 @@ def cap_the_product(context: CheckContext) -> str:
         except RunRefusedError:
             # A `Param` that limits a list stops the work even earlier than a task can.
             continue
-        if record.state != "failed" or record.emails or _mapped_rows(record):
-            raise NotYet(
-                seen=f"for {users} × {campaigns} pairs, {_mapped_rows(record)} mapped rows were "
-                f"made, {len(record.emails)} emails went out, and the run was `{record.state}`.",
-                wanted=f"above {CAP} pairs the run fails, with no mapped row and no email.",
-            )
+        judge_above_the_cap(record, users, campaigns)
     everyone, names = shop_data.customers(context.random, 6), shop_data.campaigns(context.random, 2)
     record = context.run_to_success(["announce"], {"users": everyone, "campaigns": names})
-    _require_pairs(record, list(product(everyone, names)))
+    return judge_cap_the_product(record, everyone, names)
+
+
+def judge_above_the_cap(record: Record, users: int, campaigns: int) -> None:
+    if record.state != "failed" or record.emails or _mapped_rows(record):
+        raise NotYet(
+            seen=f"for {users} × {campaigns} pairs, {_mapped_rows(record)} mapped rows were "
+            f"made, {len(record.emails)} emails went out, and the run was `{record.state}`.",
+            wanted=f"above {CAP} pairs the run fails, with no mapped row and no email.",
+        )
+
+
+def judge_cap_the_product(record: Record, users: Sequence[int], campaigns: Sequence[str]) -> str:
+    """For the last run, which is exactly at the cap."""
+    _require_pairs(record, list(product(users, campaigns)))
     return f"Two runs above the cap failed before any row was made, and one of {CAP} went through."
 
 

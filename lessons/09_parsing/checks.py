@@ -1,7 +1,7 @@
 """Lab 09's exercise. It is judged on who called the inventory API, and on what the run found."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 
 from labkit._course.checking import judging
@@ -28,16 +28,27 @@ def quiet_file(context: CheckContext) -> str:
     before = len(context.lab.calls())
     context.dag_files.save_again(DAG_ID)
     calls = context.lab.calls().iloc[before:]
-    if ((calls.service == "dag-processor") & (calls.path != _NOT_OURS)).any():
-        raise NotYet(seen="the DAG processor called the API as it parsed the file.", wanted=_WANTED)
+    judge_parse(zip(calls.service, calls.path, strict=True))
     margins = _products(context.random)
-    skus = list(margins)
-    record = context.run_to_success([DAG_ID], {"skus": skus})
-    judging.require_work(record, DAG_ID, [f"/stock/{each}" for each in ["MINIMUM", *skus]])
-    _require_results(context, record, margins)
+    record = context.run_to_success([DAG_ID], {"skus": list(margins)})
+    # A DAG with no task succeeds, and has no try.
+    rows = context.rows(_RESULTS, [DAG_ID, record.tries[0].run_id]) if record.tries else []
+    return judge_quiet_file(record, margins, [results for (results,) in rows])
+
+
+def judge_parse(calls: Iterable[tuple[str | None, str]]) -> None:
+    """`calls` has the service and the path of each request that was made during one parse."""
+    if any(service == "dag-processor" and path != _NOT_OURS for service, path in calls):
+        raise NotYet(seen="the DAG processor called the API as it parsed the file.", wanted=_WANTED)
+
+
+def judge_quiet_file(record: Record, margins: Mapping[str, int], xcoms: Sequence[object]) -> str:
+    """`xcoms` has a list for each task and key, with the values in the order of the map index."""
+    judging.require_work(record, DAG_ID, [f"/stock/{each}" for each in ["MINIMUM", *margins]])
+    _require_results(record, margins, xcoms)
     return (
-        f"A parse made no call. A run made one for the minimum and {len(skus)} for the products, "
-        "and found the products that are below the minimum."
+        f"A parse made no call. A run made one for the minimum and {len(margins)} for the "
+        "products, and found the products that are below the minimum."
     )
 
 
@@ -53,11 +64,10 @@ def _products(random: Random) -> dict[str, int]:
     return {by_margin[margin]: margin for margin in random.sample(_MARGINS, len(_MARGINS))}
 
 
-def _require_results(context: CheckContext, record: Record, margins: Mapping[str, int]) -> None:
+def _require_results(record: Record, margins: Mapping[str, int], xcoms: Sequence[object]) -> None:
     calls = sorted(record.calls, key=lambda call: (call.map_index or 0, call.start))
     skus = [call.file for call in calls if call.file in margins]
     low = {sku for sku, margin in margins.items() if margin < 0}
-    xcoms = context.lab.sql(_RESULTS, [DAG_ID, record.tries[0].run_id]).results
     if low not in [reported_low(results, skus) for results in xcoms]:
         raise NotYet(
             seen=f"{len(low)} of the {len(skus)} products were below the minimum, and one was "
