@@ -70,6 +70,8 @@ def test_an_unknown_lab_is_refused_with_the_choices(wanted):
 
 def test_links_between_files_lead_somewhere():
     pages = [ROOT / name for name in project_files() if name.endswith((".md", ".ipynb"))]
+    # Released notebooks link from where a learner has them: see test_released_workbook.py.
+    pages = [page for page in pages if ROOT / "tests" / "released" not in page.parent.parents]
     links = [
         (page, target)
         for page in pages
