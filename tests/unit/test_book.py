@@ -195,7 +195,7 @@ def test_a_link_to_a_cell_lands_on_that_cell(pages, link, text):
     [
         ("licence", "LICENSE"),
         ("compose", "compose.yaml"),
-        ("python", "src/labkit/_course/checks/pools.py"),
+        ("python", "lessons/01_pools/checks.py"),
         ("notes", "docker/notes.md"),
     ],
 )

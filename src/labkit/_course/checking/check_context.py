@@ -155,7 +155,8 @@ class CheckContext:
     def rows(
         self, query: str, parameters: Sequence[Any] | None = None, *, database: str = "airflow"
     ) -> list[tuple[Any, ...]]:
-        return self._clients.databases[database].table(query, parameters)[1]
+        with self._context.working() as clients:
+            return clients.databases[database].table(query, parameters)[1]
 
     def error(self, failed: Try) -> str:
         """The exception at the end of a failed try's log."""
