@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from string import ascii_lowercase
 
 import pandas as pd
@@ -74,6 +75,17 @@ _CASES = {
 }
 _COLUMNS = ["pool", "occupied", "utilisation"]
 _GAUGES = '{__name__=~"airflow_pool_(scheduled|queued|running|deferred)_slots"} > 0'
+_ETL, _REPORTS, _ROOMY = (f"warehouse_check_{end}" for end in ("etl", "reports", "adhoc"))
+_OTHERS = ["api_warehouse_sync", "db_check_write"]
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """One case that the expression is tried on, and how many alerts it should give."""
+
+    tasks: Sequence[_Task]
+    alerts: int
+    description: str
 
 
 @contextmanager
@@ -83,11 +95,25 @@ def _holding(context: CheckContext, tasks: Sequence[_Task]) -> Iterator[None]:
     context.lab.dag("tasks_in_states", _TASKS_IN_STATES, using={"TASKS": [list(t) for t in tasks]})
     run = context.lab.trigger("tasks_in_states")
     try:
-        if Counter(context.lab.sql(_STATES).state) != Counter(state for _, state, _ in tasks):
-            raise Inconclusive("The check's own tasks did not reach the states that it needs.")
+        judge_states(context.lab.sql(_STATES).state, tasks)
         yield
     finally:
         run.stop()
+
+
+def judge_states(reached: Iterable[str], tasks: Sequence[_Task]) -> None:
+    if Counter(reached) != Counter(state for _, state, _ in tasks):
+        raise Inconclusive("The check's own tasks did not reach the states that it needs.")
+
+
+def _ask(server: Callable[[str], pd.DataFrame], answer: str) -> pd.DataFrame | LabError:
+    """The result, or the error for which the learner's answer was refused."""
+    try:
+        return server(answer)
+    except StackError:
+        raise
+    except LabError as error:
+        return error
 
 
 def utilisation(context: CheckContext, query: str) -> str:
@@ -96,7 +122,13 @@ def utilisation(context: CheckContext, query: str) -> str:
         size = {"check_closed": 0, "check_unlimited": -1}.get(name, context.random.randint(6, 40))
         context.lab.pools.set(name, size, include_deferred=name == "check_counts_deferred")
     with _holding(context, _EVERY_STATE):
-        pools, given = context.lab.pools.table(), _ask_postgres(context, query)
+        pools, result = context.lab.pools.table(), _ask(context.lab.sql, query)
+    return judge_utilisation(result, pools)
+
+
+def judge_utilisation(result: pd.DataFrame | LabError, pools: pd.DataFrame) -> str:
+    """`pools` is what the REST API gave while the tasks were in the same states."""
+    given = _figures(result)
     others = {name: f"the pool `{name}`" for name in pools.index if name not in _CASES}
     for name, case in (_CASES | others).items():
         slots, occupied = pools.slots[name], pools.occupied_slots[name]
@@ -117,20 +149,16 @@ def utilisation(context: CheckContext, query: str) -> str:
     return f"The query agrees with the REST API on {len(_CASES)} kinds of pool."
 
 
-def _ask_postgres(context: CheckContext, query: str) -> pd.DataFrame:
+def _figures(result: pd.DataFrame | LabError) -> pd.DataFrame:
     wanted = "the columns `pool`, `occupied` and `utilisation`, whatever pools there are."
-    try:
-        table = context.lab.sql(query)
-    except StackError:
-        raise
-    except LabError as error:
-        raise NotYet(seen=f"{str(error).splitlines()[0]}.", wanted=wanted) from None
+    if isinstance(result, LabError):
+        raise NotYet(seen=f"{str(result).splitlines()[0]}.", wanted=wanted)
     for name in _COLUMNS:
-        if (count := list(table.columns).count(name)) != 1:
+        if (count := list(result.columns).count(name)) != 1:
             seen = f"other columns: {count or 'none'} of them called `{name}`."
             raise NotYet(seen=seen, wanted=wanted)
     try:
-        return table[_COLUMNS].astype({"occupied": float, "utilisation": float})
+        return result[_COLUMNS].astype({"occupied": float, "utilisation": float})
     except (ValueError, TypeError):
         seen = "`occupied` or `utilisation` is not a number."
         raise NotYet(seen=seen, wanted=wanted) from None
@@ -138,67 +166,74 @@ def _ask_postgres(context: CheckContext, query: str) -> pd.DataFrame:
 
 def whole_warehouse(context: CheckContext, expression: str) -> str:
     context.lab.services.configure(context.constant("MONITORED"))
-    etl, reports, roomy = (f"warehouse_check_{end}" for end in ("etl", "reports", "adhoc"))
-    new = "_".join(
-        ["warehouse", *("".join(context.random.sample(ascii_lowercase, 6)) for _ in range(2))]
-    )
-    others = ["api_warehouse_sync", "db_check_write"]
-    # Nothing waits in `roomy`. Its open slots are of no use to the tasks of another pool.
-    sizes = dict.fromkeys([etl, new, *others], 0) | {reports: 2, roomy: 8}
+    words = ["".join(context.random.sample(ascii_lowercase, 6)) for _ in range(2)]
+    new_pool = "_".join(["warehouse", *words])
+    # Nothing waits in `_ROOMY`. Its open slots are of no use to the tasks of another pool.
+    sizes = dict.fromkeys([_ETL, new_pool, *_OTHERS], 0) | {_REPORTS: 2, _ROOMY: 8}
     for name, size in sizes.items():
         context.lab.pools.set(name, size, include_deferred=False)
-    at_the_limit = [
-        (etl, "scheduled", 1),
-        (reports, "scheduled", BACKLOG - 2),
-        (new, "scheduled", 1),
-    ]
-    not_waiting = [(reports, "running", 1), (reports, "queued", 1), (roomy, "deferred", 1)]
-    for tasks, alerts, case in (
-        (
-            [*at_the_limit, (etl, "scheduled", 1)],
-            1,
-            f"{BACKLOG + 1} slots waited in three warehouse pools",
-        ),
-        (
-            [*at_the_limit, *not_waiting, *((name, "scheduled", 6) for name in others)],
-            0,
-            f"{BACKLOG} slots waited in three warehouse pools. The warehouse also had a running, a "
-            f"queued and a deferred task, and more waited in `{others[0]}` and `{others[1]}`",
-        ),
-        ([(etl, "scheduled", 40)], 1, "40 slots waited in a single warehouse pool"),
-    ):
-        if (series := len(_evaluate(context, tasks, expression))) != alerts:
-            raise NotYet(
-                seen=f"{series} alerts when {case}.",
-                wanted=f"one alert as soon as more than {BACKLOG} wait for the warehouse, "
-                "and otherwise none.",
-            )
+    for backlog in backlogs(new_pool):
+        judge_whole_warehouse(_evaluate(context, backlog.tasks, expression), backlog)
     return (
         f"It fired once for {BACKLOG + 1} slots in three pools, and once for 40 in one. It did not "
         f"fire for {BACKLOG}, for tasks that do not wait for a slot, or for another resource."
     )
 
 
-def _evaluate(context: CheckContext, tasks: Sequence[_Task], expression: str) -> pd.DataFrame:
-    """The expression's result at a moment when Prometheus shows exactly these tasks."""
+def backlogs(new_pool: str) -> list[Backlog]:
+    at_the_limit = [
+        (_ETL, "scheduled", 1),
+        (_REPORTS, "scheduled", BACKLOG - 2),
+        (new_pool, "scheduled", 1),
+    ]
+    not_waiting = [(_REPORTS, "running", 1), (_REPORTS, "queued", 1), (_ROOMY, "deferred", 1)]
+    return [
+        Backlog(
+            [*at_the_limit, (_ETL, "scheduled", 1)],
+            1,
+            f"{BACKLOG + 1} slots waited in three warehouse pools",
+        ),
+        Backlog(
+            [*at_the_limit, *not_waiting, *((name, "scheduled", 6) for name in _OTHERS)],
+            0,
+            f"{BACKLOG} slots waited in three warehouse pools. The warehouse also had a running, a "
+            f"queued and a deferred task, and more waited in `{_OTHERS[0]}` and `{_OTHERS[1]}`",
+        ),
+        Backlog([(_ETL, "scheduled", 40)], 1, "40 slots waited in a single warehouse pool"),
+    ]
+
+
+def _evaluate(
+    context: CheckContext, tasks: Sequence[_Task], expression: str
+) -> pd.DataFrame | LabError | None:
+    """The expression's result when Prometheus shows exactly these tasks. None if it never does."""
+    with _holding(context, tasks):
+        for _ in ticks(check_context.TIMEOUT_SECONDS, every=0.2):
+            if shows_exactly(context.lab.prometheus.query(_GAUGES), tasks):
+                return _ask(context.lab.prometheus.query, expression)
+    return None
+
+
+def shows_exactly(gauges: pd.DataFrame, tasks: Sequence[_Task]) -> bool:
     expected: Counter[tuple[str, str]] = Counter()
     for pool, state, slots in tasks:
         expected[f"airflow_pool_{state}_slots", pool] += slots
-    with _holding(context, tasks):
-        for _ in ticks(check_context.TIMEOUT_SECONDS, every=0.2):
-            gauges = context.lab.prometheus.query(_GAUGES).to_dict("records")
-            if {(row["metric"], row["pool"]): row["value"] for row in gauges} == expected:
-                return _ask_prometheus(context, expression)
-    raise Inconclusive("The check's own backlog did not reach Prometheus.")
+    shown = {(row["metric"], row["pool"]): row["value"] for row in gauges.to_dict("records")}
+    return shown == expected
 
 
-def _ask_prometheus(context: CheckContext, expression: str) -> pd.DataFrame:
-    try:
-        return context.lab.prometheus.query(expression)
-    except StackError:
-        raise
-    except LabError as error:
-        raise NotYet(seen=str(error), wanted="an expression as it would stand in a rule.") from None
+def judge_whole_warehouse(result: pd.DataFrame | LabError | None, backlog: Backlog) -> None:
+    """Called for one backlog at a time, because each needs a run of its own."""
+    if result is None:
+        raise Inconclusive("The check's own backlog did not reach Prometheus.")
+    if isinstance(result, LabError):
+        raise NotYet(seen=str(result), wanted="an expression as it would stand in a rule.")
+    if len(result) != backlog.alerts:
+        raise NotYet(
+            seen=f"{len(result)} alerts when {backlog.description}.",
+            wanted=f"one alert as soon as more than {BACKLOG} wait for the warehouse, "
+            "and otherwise none.",
+        )
 
 
 EXERCISES = [

@@ -2,12 +2,14 @@
 
 import configparser
 import re
+from collections.abc import Sequence
 
 from labkit._course.checking import judging, shop_data
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.exercise import DagExercise, TextExercise
 from labkit._course.verdict import NotYet
 from labkit._errors import LabError, StackError
+from labkit._evidence.record import Record
 
 DAG_ID, BUDGET, RUNS = "stock_sync", 4, 3
 #: What each value of the old file achieved, and the setting that does so now.
@@ -25,7 +27,10 @@ def same_protection(context: CheckContext) -> str:
     # With 5 products and 3 bestsellers, any fixed split of the budget makes some call wait.
     skus = shop_data.skus(context.random, 8)
     confs = [{"bestseller": skus[n], "skus": skus[n + 1 : n + 3]} for n in range(0, 3 * RUNS, 3)]
-    record = context.run_to_the_end([(DAG_ID, conf) for conf in confs])
+    return judge_same_protection(context.run_to_the_end([(DAG_ID, conf) for conf in confs]), skus)
+
+
+def judge_same_protection(record: Record, skus: Sequence[str]) -> str:
     judging.require_success(record)
     judging.require_work(record, DAG_ID, [f"/stock/{sku}" for sku in skus])
     judging.require_within(record, BUDGET)
@@ -40,13 +45,23 @@ def same_protection(context: CheckContext) -> str:
 
 
 def same_settings(context: CheckContext, text: str) -> str:
+    return judge_same_settings(_listing(context, text))
+
+
+def _listing(context: CheckContext, text: str) -> str | Exception:
+    """The values that Airflow uses with this file, or the error for which it was refused."""
     try:
-        listing = context.lab.cli("airflow config list --show-values", settings=_settings(text))
+        return context.lab.cli("airflow config list --show-values", settings=settings_in(text))
     except StackError:
         raise
     except (LabError, configparser.Error) as error:
-        seen = f"this cannot be read: {str(error).splitlines()[-1].strip()}"
-        raise NotYet(seen=seen, wanted="an airflow.cfg that Airflow 3.3 starts with.") from None
+        return error
+
+
+def judge_same_settings(listing: str | Exception) -> str:
+    if isinstance(listing, Exception):
+        seen = f"this cannot be read: {str(listing).splitlines()[-1].strip()}"
+        raise NotYet(seen=seen, wanted="an airflow.cfg that Airflow 3.3 starts with.")
     section, used = "", {}
     for line in listing.splitlines():
         if heading := re.fullmatch(r"\[(\w+)\]", line):
@@ -61,7 +76,7 @@ def same_settings(context: CheckContext, text: str) -> str:
     return f"Airflow 3.3 reads all {len(_INTENDED)} values."
 
 
-def _settings(text: str) -> dict[str, str]:
+def settings_in(text: str) -> dict[str, str]:
     """Without the names that Airflow never looks up. In a file, they must be in lower case."""
     parser = configparser.ConfigParser(interpolation=None)
     parser.optionxform = str  # type: ignore[assignment, method-assign]

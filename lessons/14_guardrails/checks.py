@@ -3,9 +3,12 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
+from subprocess import CompletedProcess
 from typing import Any
+
+import pandas as pd
 
 from labkit._course import deployment, notebooks
 from labkit._course.checking import judging
@@ -39,9 +42,14 @@ _ARGUMENTS = """SELECT rendered_fields::text AS text FROM rendered_task_instance
                 AND state = 'success'"""
 
 
-def _errors(context: CheckContext, options: str, files: Mapping[str, str]) -> list[dict[str, Any]]:
+def _command(
+    context: CheckContext, files: Mapping[str, str], options: str = ""
+) -> CompletedProcess[str]:
     command = f"dag-guardrails check dags --format json {options}"
-    result = context.lab.guardrails.run(command, files=files)
+    return context.lab.guardrails.run(command, files=files)
+
+
+def _errors(result: CompletedProcess[str]) -> list[dict[str, Any]]:
     if result.returncode not in (0, 1):
         raise NotYet(seen=result.stdout, wanted="the command can do its job.")
     report = json.loads(result.stdout)
@@ -66,25 +74,45 @@ def _require_none(errors: list[dict[str, Any]]) -> None:
 def the_pools_file(context: CheckContext, answer: str) -> str:
     source = notebooks.dag_sources(notebooks.source(context.entry).cells)["stock_night"]
     files = {"dags/stock_night.py": source, "pools.json": answer}
-    _require_none(_errors(context, "--pools pools.json", files))
+    judge_report(_command(context, files, "--pools pools.json"))
     context.stop_runs()
+    judge_import(_import_pools(context, answer))
+    rival = context.save_rival("stock_night", source)
+    return judge_the_pools_file(context.run_to_the_end([(rival, {})]))
+
+
+def judge_report(result: CompletedProcess[str]) -> None:
+    _require_none(_errors(result))
+
+
+def _import_pools(context: CheckContext, text: str) -> pd.DataFrame | LabError:
+    """The pools that Airflow has afterwards, or the error for which the file was refused."""
     try:
-        deployment.set_pools(context.lab, answer)
+        deployment.set_pools(context.lab, text)
     except StackError:
         raise
     except LabError as error:
+        return error
+    return context.lab.pools.table()
+
+
+def judge_import(pools: pd.DataFrame | LabError) -> None:
+    if isinstance(pools, LabError):
         raise NotYet(
-            seen=f"the command found no error, but the import failed. {error}",
+            seen=f"the command found no error, but the import failed. {pools}",
             wanted="a file that Airflow can import.",
-        ) from None
-    for name, slots in context.lab.pools.table().slots.items():
+        )
+    for name, slots in pools.slots.items():
         if str(name).startswith("api_inventory") and name != POOL and slots != 0:
             raise NotYet(
                 seen=f"`{name}` is a second pool for the inventory API. `recount` needs all "
                 f"{BUDGET} API workers in `{POOL}`, and any other calls would add to those.",
                 wanted=f"all the pools of the API together allow {BUDGET} API workers.",
             )
-    record = context.run_to_success([context.save_rival("stock_night", source)], {})
+
+
+def judge_the_pools_file(record: Record) -> str:
+    judging.require_success(record)
     judging.require_within(record, BUDGET)
     judging.require_size(record, POOL, BUDGET)
     judging.require_exact(record)
@@ -92,12 +120,39 @@ def the_pools_file(context: CheckContext, answer: str) -> str:
 
 
 def narrow_the_waiver(context: CheckContext) -> str:
-    _require_a_narrow_waiver(context)
+    source = context.saved_file("release")
+    files = {"dags/release.py": source + _ADDITION, "pyproject.toml": _SETTINGS}
+    judge_waiver(_command(context, files), own_lines=source.count("\n"))
     # The check of exercise 1 deletes or resizes these.
     for pool in ("api_mail_shared", "compute_workers_light"):
         context.lab.pools.set(pool, 16)
     record = context.run_to_success(["release"], {})
-    _require_the_matrix(context, record)
+    rows = context.rows(_ARGUMENTS, [record.tries[0].run_id, TEST])
+    return judge_narrow_the_waiver(record, [text for (text,) in rows])
+
+
+def judge_waiver(result: CompletedProcess[str], own_lines: int) -> None:
+    """The command read the learner's `own_lines`, followed by the tasks that the check adds."""
+
+    def is_added(error: Mapping[str, Any]) -> bool:
+        return bool(error["task_id"]) and (error["line"] or 0) > own_lines
+
+    errors = _errors(result)
+    _require_none([each for each in errors if not is_added(each)])
+    caught = {each["task_id"] for each in errors if is_added(each)}
+    for name in [*_NEW_TASKS, _RUN_TIME_TASK]:
+        if name not in caught:
+            size = "over a run-time list × 100" if name == _RUN_TIME_TASK else "10,000 times"
+            raise NotYet(
+                seen=f"the check added a task `{name}` to the file, mapped {size}, and the "
+                "waiver let it in.",
+                wanted="the waiver covers the matrix and nothing else.",
+            )
+
+
+def judge_narrow_the_waiver(record: Record, arguments: Sequence[str]) -> str:
+    """`arguments` has what Airflow stored, as JSON, for each test that succeeded."""
+    _require_the_matrix(arguments)
     _require_the_emails(record)
     instances = Counter(task for task, _ in {(t.task_id, t.map_index) for t in record.tries})
     for task, count in instances.items():
@@ -109,37 +164,19 @@ def narrow_the_waiver(context: CheckContext) -> str:
     return "All 12 tests ran, each manager got one email, and a new product would be caught."
 
 
-def _require_a_narrow_waiver(context: CheckContext) -> None:
-    source = context.saved_file("release")
-    files = {"dags/release.py": source + _ADDITION, "pyproject.toml": _SETTINGS}
-    errors = _errors(context, "", files)
-    added = [e for e in errors if e["task_id"] and (e["line"] or 0) > source.count("\n")]
-    _require_none([each for each in errors if each not in added])
-    for name in [*_NEW_TASKS, _RUN_TIME_TASK]:
-        if name not in {each["task_id"] for each in added}:
-            size = "over a run-time list × 100" if name == _RUN_TIME_TASK else "10,000 times"
-            raise NotYet(
-                seen=f"the check added a task `{name}` to the file, mapped {size}, and the "
-                "waiver let it in.",
-                wanted="the waiver covers the matrix and nothing else.",
-            )
-
-
-def _require_the_matrix(context: CheckContext, record: Record) -> None:
-    """Airflow stores the arguments that each task instance ran with."""
-    rows = context.rows(_ARGUMENTS, [record.tries[0].run_id, TEST])
+def _require_the_matrix(arguments: Sequence[str]) -> None:
     matrix = set(product(VERSIONS, REGIONS))
-    words = [re.findall(r"\d+\.\d+|[a-z]+", text.lower()) for (text,) in rows]
-    tested = {pair for each in words for pair in product(each, each)} & matrix
+    words = [set(re.findall(r"\d+\.\d+|[a-z]+", text.lower())) for text in arguments]
+    tested = {pair for each in words for pair in matrix if each.issuperset(pair)}
     if tested and tested != matrix:
         raise NotYet(
             seen=f"`{TEST}` ran for {len(tested)} of the {len(matrix)} combinations.",
             wanted="each version in each region.",
         )
     # The arguments may be positions in a list, and then only their number is known.
-    if not tested and len(rows) != len(matrix):
+    if not tested and len(arguments) != len(matrix):
         raise NotYet(
-            seen=f"{len(rows)} instances of `{TEST}` succeeded.", wanted=f"all {len(matrix)}."
+            seen=f"{len(arguments)} instances of `{TEST}` succeeded.", wanted=f"all {len(matrix)}."
         )
 
 

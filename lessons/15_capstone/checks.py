@@ -1,7 +1,7 @@
 """Lab 15's scorecard. The whole close is run once, and every resource's record is read."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from random import Random
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ REPORTS = [f"/billing/reports/{month}" for month in (1, 2, 3)]
 LETTERS = ("statement", "price_list")
 TILES = [f"SELECT * FROM {name}" for name in ("layout", "revenue", "returns", "stock")]
 _SALES = "SELECT day::text, sum(total)::text, count(*) FROM orders GROUP BY day"
+_COUNTING_DEFERRED = "SELECT pool FROM slot_pool WHERE include_deferred"
 
 
 class Line(NamedTuple):
@@ -52,9 +53,8 @@ def _tonight(random: Random) -> dict[str, Any]:
     return {"days": shop_data.trading_days(random, 4), "invoices": invoices, "customers": customers}
 
 
-def _asked(context: CheckContext, night: Mapping[str, Any]) -> list[str]:
-    """Every piece of work, named as the resource that it goes to records it."""
-    sales = context.lab.sql(_SALES, database="orders").to_numpy()
+def pieces_of_work(night: Mapping[str, Any], sales: Iterable[Sequence[Any]]) -> list[str]:
+    """Each is named as the resource that it goes to records it. `sales` has the rows of _SALES."""
     days = [row for row in sales if row[0] in night["days"]]
     return [
         *(f"`MERGE INTO orders VALUES ('{day}', {total})`" for day, total, _ in days),
@@ -200,9 +200,10 @@ def _require_no_waiting_in_a_shared_pool(record: Record, counting_deferred: Set[
     pools = {each.pool for each in record.tries if each.identity in users}
     waiting = {poke.identity for poke in record.pokes if poke.status == 404}
     for each in record.tries:
+        if each.identity not in waiting or each.pool not in pools:
+            continue
         pauses = {stint.state for stint in record.stints_if_paused(each)}
-        held_a_slot = not pauses or ("deferred" in pauses and each.pool in counting_deferred)
-        if each.identity in waiting and each.pool in pools and held_a_slot:
+        if not pauses or ("deferred" in pauses and each.pool in counting_deferred):
             raise NotYet(
                 seen=f"every line is met, but `{each.task_id}` held a slot of `{each.pool}` while "
                 "it waited for the close. The pool's size is then right only while it waits.",
@@ -217,19 +218,24 @@ def _waits_for_no_file(record: Record, task: Task) -> bool:
 def month_end(context: CheckContext, files: Mapping[str, str]) -> str:
     deployment.deploy_platform(context, files)
     night = _tonight(context.random)
-    asked, deadline = _asked(context, night), Deadline(TIMEOUT_SECONDS)
+    asked = pieces_of_work(night, context.lab.sql(_SALES, database="orders").to_numpy())
+    deadline = Deadline(TIMEOUT_SECONDS)
     run = context.launch([(dag_id, night) for dag_id in DAG_IDS], deadline)
     # A run that has stalled is left as it is, for lab.why.
     run.wait(deadline, in_vain=_waits_for_no_file)
     record = judging.trusted(run.record())
+    return judge_month_end(record, asked, set(context.lab.sql(_COUNTING_DEFERRED).pool))
+
+
+def judge_month_end(record: Record, asked: Sequence[str], counting_deferred: Set[str]) -> str:
+    """`counting_deferred` names the pools that have `include_deferred`."""
     judging.require_exact(record)
     lines = scorecard(record, asked)
     card = "\n".join(map(str, lines))
     if missed := sum(not line.met for line in lines):
         raise NotYet(seen=f"{missed} of the 7 lines missed.\n{card}", wanted="all of them met.")
     _require_a_pool_for_the_database(record)
-    counting_deferred = context.lab.sql("SELECT pool FROM slot_pool WHERE include_deferred").pool
-    _require_no_waiting_in_a_shared_pool(record, set(counting_deferred))
+    _require_no_waiting_in_a_shared_pool(record, counting_deferred)
     _require_no_slack(record)
     return card
 
