@@ -1,9 +1,12 @@
 """Lab 00's exercise."""
 
+from collections.abc import Sequence
+
 from labkit._course.checking import judging, shop_data
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.exercise import DagExercise
 from labkit._course.verdict import NotYet
+from labkit._evidence.record import Record
 from labkit._resources.inventory import load
 
 PRODUCTS = 6
@@ -12,6 +15,10 @@ PRODUCTS = 6
 def all_at_once(context: CheckContext) -> str:
     skus = shop_data.skus(context.random, PRODUCTS)
     record = context.run_to_success(["opening_stock"], {"skus": skus})
+    return judge_all_at_once(record, skus)
+
+
+def judge_all_at_once(record: Record, skus: Sequence[str]) -> str:
     judging.require_work(record, "opening_stock", [f"/stock/{sku}" for sku in skus])
     if (peak := load.peak_calls(record.calls)) < PRODUCTS:
         judging.require_exact(record)

@@ -1,6 +1,7 @@
 """Lab 01's exercises. In each, another team's DAG uses the API at the same time."""
 
 import re
+from collections.abc import Sequence
 
 from labkit._course.checking import judging, shop_data
 from labkit._course.checking.check_context import CheckContext
@@ -33,15 +34,18 @@ def {RIVAL}():
 
 
 def _run_beside_rival(
-    context: CheckContext, dag_id: str, *, skus: list[str], days: list[str], also: list[str]
+    context: CheckContext, dag_id: str, skus: Sequence[str], days: Sequence[str] = ()
 ) -> Record:
     context.save_rival(RIVAL, RIVAL_SOURCE)
     # The learner's DAG goes first, so that it shows all that it would take.
-    record = context.run_to_success([dag_id, RIVAL], {"skus": skus, "days": days})
-    paths = [*(f"/stock/{sku}" for sku in skus), *(f"/exports/{day}" for day in days), *also]
-    judging.require_work(record, dag_id, paths)
+    return context.run_to_success([dag_id, RIVAL], {"skus": list(skus), "days": list(days)})
+
+
+def _require_work_within_budget(
+    record: Record, dag_id: str, skus: Sequence[str], other_paths: Sequence[str] = ()
+) -> None:
+    judging.require_work(record, dag_id, [*(f"/stock/{sku}" for sku in skus), *other_paths])
     judging.require_within(record, BUDGET)
-    return record
 
 
 def _require_full_use_alone(record: Record) -> None:
@@ -58,7 +62,7 @@ def _require_full_use_alone(record: Record) -> None:
         )
 
 
-def _passed(record: Record) -> str:
+def _judge_use_of_pool(record: Record) -> str:
     judging.require_no_slack(record, BUDGET)
     judging.require_size(record, POOL, BUDGET)
     _require_full_use_alone(record)
@@ -69,18 +73,36 @@ def _passed(record: Record) -> str:
 
 
 def protect_the_api(context: CheckContext) -> str:
-    skus, days = shop_data.skus(context.random, 4), shop_data.days(context.random, 4)
-    return _passed(_run_beside_rival(context, "restock", skus=skus, days=days, also=[]))
+    skus = shop_data.skus(context.random, 4)
+    days = shop_data.days(context.random, 4)
+    record = _run_beside_rival(context, "restock", skus, days)
+    return judge_protect_the_api(record, skus, days)
+
+
+def judge_protect_the_api(record: Record, skus: Sequence[str], days: Sequence[str]) -> str:
+    _require_work_within_budget(record, "restock", skus, [f"/exports/{day}" for day in days])
+    return _judge_use_of_pool(record)
 
 
 def stuck_stocktake(context: CheckContext) -> str:
     skus = shop_data.skus(context.random, 6)
-    return _passed(_run_beside_rival(context, "stocktake", skus=skus, days=[], also=["/recount"]))
+    record = _run_beside_rival(context, "stocktake", skus)
+    return judge_stuck_stocktake(record, skus)
+
+
+def judge_stuck_stocktake(record: Record, skus: Sequence[str]) -> str:
+    _require_work_within_budget(record, "stocktake", skus, ["/recount"])
+    return _judge_use_of_pool(record)
 
 
 def name_every_pool(context: CheckContext) -> str:
     skus = shop_data.skus(context.random, 6)
-    record = _run_beside_rival(context, "reorder", skus=skus, days=[], also=[])
+    record = _run_beside_rival(context, "reorder", skus)
+    return judge_name_every_pool(record, skus)
+
+
+def judge_name_every_pool(record: Record, skus: Sequence[str]) -> str:
+    _require_work_within_budget(record, "reorder", skus)
     tries = [each for each in record.tries if each.dag_id == "reorder"]
     callers = {call.task_id for call in record.calls if call.dag_id == "reorder"}
 
@@ -111,7 +133,7 @@ def name_every_pool(context: CheckContext) -> str:
         "pools whose names are off the scheme",
         "`<resource>_<instance>_<class>`, in lower case.",
     )
-    return _passed(record) + " Every task named a pool that suits it."
+    return _judge_use_of_pool(record) + " Every task named a pool that suits it."
 
 
 EXERCISES = [

@@ -1,5 +1,7 @@
 """Lab 02's exercises. In each, finance's loads use the ETL pool at the same time."""
 
+from collections.abc import Mapping, Sequence
+
 from labkit._course.checking import judging, shop_data, warehouse_judging
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.checking.warehouse_judging import ETL_POOL
@@ -10,6 +12,9 @@ from labkit._resources.warehouse import history
 
 NODES = 4
 READ_POOL = "warehouse_shop_read"
+MONTH_END_RIVAL = "finance_rebuild"
+#: The nodes that a load of each of these tables needs.
+LARGE_TABLES = {"page_views": 3, "sessions": 2}
 
 
 def _require_full_speed(record: Record) -> None:
@@ -43,10 +48,14 @@ def _costs_of_shortcuts(record: Record) -> list[str]:
 
 def split_the_classes(context: CheckContext) -> str:
     context.lab.warehouse.configure(size="M")
-    rival = warehouse_judging.rival(context, "finance_loads", loads=5)
+    rival = warehouse_judging.save_rival(context, "finance_loads", loads=5)
     tables = shop_data.tables(context.random, 9)
     conf = {"loads": tables[:3], "reports": tables[3:7], "changes": tables[7:]}
     record = context.run_to_success([rival, "shop_day"], conf)
+    return judge_split_the_classes(record, conf)
+
+
+def judge_split_the_classes(record: Record, conf: Mapping[str, Sequence[str]]) -> str:
     verbs = {"loads": "MERGE INTO", "reports": "SELECT * FROM", "changes": "ALTER TABLE"}
     wanted = [f"{verb} {table}" for key, verb in verbs.items() for table in conf[key]]
     warehouse_judging.require_statements(record, "shop_day", wanted)
@@ -73,10 +82,14 @@ def split_the_classes(context: CheckContext) -> str:
 def late_month_end(context: CheckContext) -> str:
     context.lab.warehouse.configure(size="M")
     # Enough that some still wait when the ledgers are done, in case the archives follow those.
-    rival = warehouse_judging.rival(context, "finance_rebuild", loads=12, priority=12)
+    rival = warehouse_judging.save_rival(context, MONTH_END_RIVAL, loads=12, priority=12)
     tables = shop_data.tables(context.random, 4)
     conf = {"ledgers": tables[:2], "archives": tables[2:]}
     record = context.run_to_success([rival, "month_end"], conf)
+    return judge_late_month_end(record, conf)
+
+
+def judge_late_month_end(record: Record, conf: Mapping[str, Sequence[str]]) -> str:
     ledgers = [f"MERGE INTO {table}" for table in conf["ledgers"]]
     archives = [f"COPY INTO {table}" for table in conf["archives"]]
     report = "SELECT * FROM month_end"
@@ -94,7 +107,7 @@ def late_month_end(context: CheckContext) -> str:
             seen=f"the report started at minute {started[report]:g}.",
             wanted="it starts when the ledgers are loaded, at minute 20.",
         )
-    theirs = max(q.started or 0 for q in record.warehouse.queries if q.dag_id == rival)
+    theirs = max(q.started or 0 for q in record.warehouse.queries if q.dag_id == MONTH_END_RIVAL)
     if min(started[archive] for archive in archives) < theirs:
         raise NotYet(
             seen="an archive took a slot for which one of finance's loads was waiting.",
@@ -108,12 +121,15 @@ def late_month_end(context: CheckContext) -> str:
 
 
 def honest_slots(context: CheckContext) -> str:
-    large = {"page_views": 3, "sessions": 2}
-    context.lab.warehouse.configure(size="M", large_tables=large)
-    rival = warehouse_judging.rival(context, "finance_night", loads=4)
+    context.lab.warehouse.configure(size="M", large_tables=LARGE_TABLES)
+    rival = warehouse_judging.save_rival(context, "finance_night", loads=4)
     tables = shop_data.tables(context.random, 3)
     record = context.run_to_success(["web_night", rival], {"small_tables": tables})
-    wanted = [f"MERGE INTO {table}" for table in (*large, *tables)]
+    return judge_honest_slots(record, tables)
+
+
+def judge_honest_slots(record: Record, small_tables: Sequence[str]) -> str:
+    wanted = [f"MERGE INTO {table}" for table in (*LARGE_TABLES, *small_tables)]
     warehouse_judging.require_statements(record, "web_night", wanted)
     _require_full_speed(record)
     if (busy := history.first_slack(record.warehouse.queries, NODES)) is not None:

@@ -1,6 +1,6 @@
 """Lab 03's exercises. In each, finance's loads use the ETL pool at the same time."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from labkit._course.checking import judging, shop_data, warehouse_judging
 from labkit._course.checking.check_context import CheckContext
@@ -10,8 +10,8 @@ from labkit._course.verdict import NotYet
 from labkit._evidence.record import Record
 
 
-def _require_loads(record: Record, dag_id: str, conf: Mapping[str, list[str]], *also: str) -> None:
-    loads = [f"MERGE INTO {table}" for tables in conf.values() for table in tables]
+def _require_loads(record: Record, dag_id: str, tables: Sequence[str], *also: str) -> None:
+    loads = [f"MERGE INTO {table}" for table in tables]
     warehouse_judging.require_statements(record, dag_id, [*loads, *also])
 
 
@@ -26,10 +26,14 @@ def _require_rate(record: Record, cap: int) -> None:
 
 def deadline_and_cap(context: CheckContext) -> str:
     context.lab.warehouse.configure(size="L", max_clusters=4)
-    rival = warehouse_judging.rival(context, "finance_prices", loads=4)
-    conf = {"tables": shop_data.tables(context.random, 44)}
-    record = context.run_to_success(["reload_prices", rival], conf)
-    _require_loads(record, "reload_prices", conf)
+    rival = warehouse_judging.save_rival(context, "finance_prices", loads=4)
+    tables = shop_data.tables(context.random, 44)
+    record = context.run_to_success(["reload_prices", rival], {"tables": tables})
+    return judge_deadline_and_cap(record, tables)
+
+
+def judge_deadline_and_cap(record: Record, tables: Sequence[str]) -> str:
+    _require_loads(record, "reload_prices", tables)
     _require_rate(record, 75)
     warehouse_judging.require_done_by(record, 20)
     warehouse_judging.require_etl_pool(record, 24)
@@ -42,10 +46,14 @@ def deadline_and_cap(context: CheckContext) -> str:
 
 def slow_night(context: CheckContext) -> str:
     context.lab.warehouse.configure(size="L", max_clusters=2, concurrency_level=6)
-    rival = warehouse_judging.rival(context, "finance_night", loads=8)
-    conf = {"tables": shop_data.tables(context.random, 16)}
-    record = context.run_to_success(["night_loads", rival], conf)
-    _require_loads(record, "night_loads", conf)
+    rival = warehouse_judging.save_rival(context, "finance_night", loads=8)
+    tables = shop_data.tables(context.random, 16)
+    record = context.run_to_success(["night_loads", rival], {"tables": tables})
+    return judge_slow_night(record, tables)
+
+
+def judge_slow_night(record: Record, tables: Sequence[str]) -> str:
+    _require_loads(record, "night_loads", tables)
     if any(query.started != query.submitted for query in record.warehouse.queries):
         raise NotYet(
             seen="statements that waited in the warehouse's queue, each holding a worker.",
@@ -58,13 +66,18 @@ def slow_night(context: CheckContext) -> str:
 
 def fill_the_cluster(context: CheckContext) -> str:
     context.lab.warehouse.configure(size="L", max_clusters=4)
-    rival = warehouse_judging.rival(context, "finance_night", loads=12)
-    tables, summary = shop_data.tables(context.random, 12), "SELECT * FROM world"
+    rival = warehouse_judging.save_rival(context, "finance_night", loads=12)
+    tables = shop_data.tables(context.random, 12)
     conf = {"europe": tables[:4], "america": tables[4:8], "asia": tables[8:]}
     # Finance fills the first wave, and only two regions fit in the second. A region that the
     # summary does not depend on has a lower weight, so it is the one that ends last.
     record = context.run_to_success([rival, "regions"], conf)
-    _require_loads(record, "regions", conf, summary)
+    return judge_fill_the_cluster(record, tables)
+
+
+def judge_fill_the_cluster(record: Record, tables: Sequence[str]) -> str:
+    summary = "SELECT * FROM world"
+    _require_loads(record, "regions", tables, summary)
     own = {q.statement: q for q in record.warehouse.queries if q.dag_id == "regions"}
     if own.pop(summary).ready < max(load.ended or 0 for load in own.values()):
         raise NotYet(

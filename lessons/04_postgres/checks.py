@@ -15,8 +15,18 @@ SIZES = {"users": 4, "analytics": 6}
 POOLS = {database: f"postgres_{database}_shared" for database in SIZES}
 _TABLES = {"users": "customers", "analytics": "sales"}
 
+_UNSUBSCRIBED = "SELECT id FROM customers WHERE NOT newsletter"
+#: For each row of `day_totals`: its day, or NULL if its total is wrong.
+_TOTALLED = """
+    SELECT CASE WHEN revenue = (SELECT sum(amount) FROM sales WHERE day = day_totals.day)
+                THEN day::text END
+    FROM day_totals"""
+_ACTIVE = "SELECT pid FROM pg_stat_activity WHERE usename = 'analytics_etl' AND state = 'active'"
+_RECONCILED = "SELECT day::text FROM reconciled"
+_MONTH_END_TRIED = "SELECT is_called FROM lab.month_ends_tried"
 
-def _rival(context: CheckContext, dag_id: str, readers: Mapping[str, int]) -> str:
+
+def _save_rival(context: CheckContext, dag_id: str, readers: Mapping[str, int]) -> str:
     """Save a DAG of marketing's, with so many tasks that read each database."""
     tasks = {name: (POOLS[name], _TABLES[name], count) for name, count in readers.items()}
     source = f"""
@@ -42,14 +52,6 @@ def {dag_id}():
 
 def _column(context: CheckContext, database: str, query: str) -> list[object]:
     return context.lab.sql(query, database=database).iloc[:, 0].tolist()
-
-
-def _require_totals(context: CheckContext, days: Sequence[str]) -> None:
-    query = """
-        SELECT CASE WHEN revenue = (SELECT sum(amount) FROM sales WHERE day = day_totals.day)
-                    THEN day::text END
-        FROM day_totals"""
-    judging.require_each_once(_column(context, "analytics", query), days, "daily totals")
 
 
 def _require_no_queue(record: Record) -> None:
@@ -82,16 +84,29 @@ def _require_counted(record: Record) -> None:
 
 def pool_per_database(context: CheckContext) -> str:
     context.start_afresh()
-    rival = _rival(context, "marketing_reads", SIZES)
-    customers, days = (
-        shop_data.customers(context.random, 5),
-        shop_data.trading_days(context.random, 7),
+    rival = _save_rival(context, "marketing_reads", SIZES)
+    customers = shop_data.customers(context.random, 5)
+    days = shop_data.trading_days(context.random, 7)
+    record = context.run_to_success(["nightly_sync", rival], {"customers": customers, "days": days})
+    return judge_pool_per_database(
+        record,
+        customers,
+        days,
+        unsubscribed=_column(context, "users", _UNSUBSCRIBED),
+        totalled=_column(context, "analytics", _TOTALLED),
     )
-    conf = {"customers": customers, "days": days}
-    record = context.run_to_success(["nightly_sync", rival], conf)
-    unsubscribed = _column(context, "users", "SELECT id FROM customers WHERE NOT newsletter")
+
+
+def judge_pool_per_database(
+    record: Record,
+    customers: Sequence[int],
+    days: Sequence[str],
+    *,
+    unsubscribed: Sequence[object],
+    totalled: Sequence[object],
+) -> str:
     judging.require_each_once(unsubscribed, customers, "changes to customers")
-    _require_totals(context, days)
+    judging.require_each_once(totalled, days, "daily totals")
     _require_no_queue(record)
     judging.require_exact(record)
     if slack := connections.first_slack(record.connections, SIZES):
@@ -113,17 +128,44 @@ def stop_the_runaway(context: CheckContext) -> str:
     month_end = context.random.choice(["2026-01-31", "2026-02-28", "2026-03-31", "2026-04-30"])
     days = context.random.sample([*good, month_end], 4)
     record = context.run_to_the_end([("reconcile_days", {"days": days})])
-    active = "SELECT pid FROM pg_stat_activity WHERE usename = 'analytics_etl' AND state = 'active'"
-    if _column(context, "analytics", active):
+    # First, and at once: a query that was left running ends by itself after 40 seconds.
+    judge_queries_ended(active=len(_column(context, "analytics", _ACTIVE)))
+    judge_reconciled_days(
+        record,
+        good,
+        month_end,
+        reconciled=_column(context, "analytics", _RECONCILED),
+        month_end_tried=_column(context, "analytics", _MONTH_END_TRIED) == [True],
+    )
+    # Last: each error costs a request for a log, and the search for timeouts needs every one
+    # of PgBouncer's connections to be free.
+    return judge_stop_the_runaway(
+        errors=[context.error(each) for each in record.tries if each.state == "failed"],
+        timeouts_left_behind=context.timeouts_left_behind("analytics", SIZES["analytics"]),
+    )
+
+
+def judge_queries_ended(*, active: int) -> None:
+    """`active` counts the tasks' queries that Postgres was running when the run had ended."""
+    if active:
         raise NotYet(
             seen="the run had ended, and Postgres was still running one of its queries.",
             wanted="the query ends with its task.",
         )
-    done = _column(context, "analytics", "SELECT day::text FROM reconciled")
-    if month_end in done:
+
+
+def judge_reconciled_days(
+    record: Record,
+    good: Sequence[str],
+    month_end: str,
+    *,
+    reconciled: Sequence[object],
+    month_end_tried: bool,
+) -> None:
+    if month_end in reconciled:
         raise NotYet(seen="the runaway ran for all its 40 seconds.", wanted="it is stopped.")
-    judging.require_each_once(done, good, "good days")
-    if _column(context, "analytics", "SELECT is_called FROM lab.month_ends_tried") != [True]:
+    judging.require_each_once(reconciled, good, "good days")
+    if not month_end_tried:
         raise NotYet(
             seen="the month's last day was never tried.",
             wanted="every day is tried. Next time, the runaway will be another.",
@@ -133,14 +175,17 @@ def stop_the_runaway(context: CheckContext) -> str:
             seen="the run succeeded, although a day was not reconciled.",
             wanted="the runaway's task fails, so that someone hears of it.",
         )
-    errors = (context.error(each) for each in record.tries if each.state == "failed")
+
+
+def judge_stop_the_runaway(*, errors: Sequence[str], timeouts_left_behind: bool) -> str:
+    """`errors` has the exception of each failed try."""
     if any(error.startswith("AirflowTaskTimeout") for error in errors):
         raise NotYet(
             seen="`execution_timeout` came first. After that, only the task's own process can "
             "cancel the query, and a process that has been killed cannot.",
             wanted="a limit in the server cancels the query before the task's timeout.",
         )
-    if context.timeouts_left_behind("analytics", SIZES["analytics"]):
+    if timeouts_left_behind:
         raise NotYet(
             seen="your `statement_timeout` is still set on PgBouncer's connections, or on the "
             "role that all DAGs share. The next DAG will inherit it.",
@@ -151,10 +196,17 @@ def stop_the_runaway(context: CheckContext) -> str:
 
 def two_connections(context: CheckContext) -> str:
     context.start_afresh()
-    size, days = SIZES["analytics"], shop_data.trading_days(context.random, 6)
-    rival = _rival(context, "marketing_sales", {"analytics": 3})
+    days = shop_data.trading_days(context.random, 6)
+    rival = _save_rival(context, "marketing_sales", {"analytics": 3})
     record = context.run_to_success(["copy_totals", rival], {"days": days})
-    _require_totals(context, days)
+    return judge_two_connections(record, days, totalled=_column(context, "analytics", _TOTALLED))
+
+
+def judge_two_connections(
+    record: Record, days: Sequence[str], *, totalled: Sequence[object]
+) -> str:
+    size = SIZES["analytics"]
+    judging.require_each_once(totalled, days, "daily totals")
     _require_no_queue(record)
     judging.require_exact(record)
     _require_counted(record)

@@ -1,6 +1,9 @@
 """Lab 05's exercises. Each is judged on the billing API's log and its ledger."""
 
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from random import Random
+from typing import TypedDict
 
 from labkit._course.checking import judging, shop_data
 from labkit._course.checking.check_context import CheckContext
@@ -19,6 +22,12 @@ DAYS_APART = 400
 STATUSES = (400, 404, 410, 500)
 
 
+class Invoice(TypedDict):
+    invoice: str
+    customer: int
+    cents: int
+
+
 def _require_api_key(record: Record) -> None:
     if any(call.status == 401 for call in record.calls):
         raise NotYet(
@@ -31,6 +40,10 @@ def every_customer_once(context: CheckContext) -> str:
     context.lab.billing.configure(requests=6, window=5, error_every=4)
     customers = shop_data.customers(context.random, 18)
     record = context.run_to_the_end([("balances", {"customers": customers})])
+    return judge_every_customer_once(record, customers)
+
+
+def judge_every_customer_once(record: Record, customers: Sequence[int]) -> str:
     _require_api_key(record)
     judging.require_success(record)
     fetched = [customer for call in record.calls for customer in call.customers]
@@ -63,32 +76,45 @@ def _require_no_double_charge(record: Record, when: str = "") -> None:
     judging.require_success(record)
 
 
-def charge_once(context: CheckContext) -> str:
-    context.lab.billing.configure(error_every=2)
-    numbers, customers = (
-        context.random.sample(range(1000, 10_000), 4),
-        shop_data.customers(context.random, 3),
-    )
-    debts = [(customer, context.random.randrange(500, 20_000)) for customer in customers]
-    invoices = [
+def _invoices(random: Random) -> list[Invoice]:
+    """The first and the last are for the same customer and the same amount."""
+    numbers = random.sample(range(1000, 10_000), 4)
+    customers = shop_data.customers(random, 3)
+    debts = [(customer, random.randrange(500, 20_000)) for customer in customers]
+    return [
         {"invoice": f"INV-{number}", "customer": customer, "cents": cents}
         for number, (customer, cents) in zip(numbers, [*debts, debts[0]], strict=True)
     ]
+
+
+def charge_once(context: CheckContext) -> str:
+    context.lab.billing.configure(error_every=2)
+    invoices = _invoices(context.random)
     # A task can take the date from its run as well as from its clock, so both differ.
     earlier = (datetime.now(UTC) - timedelta(DAYS_APART)).isoformat()
     run = context.launch([("collect", {"invoices": invoices[:3]})], run_after=earlier)
-    _require_no_double_charge(context.finish(run))
+    judge_first_collection(context.finish(run))
     context.restart_workers()
     # docker/plugins/later_date.py reads this id.
     run_id = f"days_ahead_{DAYS_APART}__{context.random.getrandbits(32):08x}"
     second = [("collect", {"invoices": invoices[1:]})]
     run.add(second, context.deadline(), dag_run_id=run_id)
-    record = context.finish(run)
+    return judge_charge_once(context.finish(run), invoices)
+
+
+def judge_first_collection(record: Record) -> None:
+    """An answer that fails here need not wait for the restart and the second run."""
+    _require_no_double_charge(record)
+
+
+def judge_charge_once(record: Record, invoices: Sequence[Invoice]) -> str:
+    """`record` has both runs."""
     _require_no_double_charge(
         record, " The second run came after a restart of Airflow, and on a later date."
     )
     charged = [(charge.invoice, charge.customer, charge.cents) for charge in record.charges]
-    judging.require_each_once(charged, [tuple(each.values()) for each in invoices], "charges")
+    owed = [(each["invoice"], each["customer"], each["cents"]) for each in invoices]
+    judging.require_each_once(charged, owed, "charges")
     return "Two runs sent 4 invoices, some answers were lost, and each invoice was charged once."
 
 
@@ -123,10 +149,18 @@ def honour_retry_after(context: CheckContext) -> str:
     customers = context.random.sample([*customers, 0], len(customers) + 1)
     run = context.launch([("patient_sync", {"customers": customers})])
     run.settle(context.deadline())
+    # Read first: once the run is stopped, no task waits for a retry.
     try:
         record, delays = judging.trusted(run.record()), context.retry_delays()
     finally:
         run.stop()
+    return judge_honour_retry_after(record, customers, delays)
+
+
+def judge_honour_retry_after(
+    record: Record, customers: Sequence[int], delays: Mapping[tuple[object, ...], float]
+) -> str:
+    """`record` is of a run that has settled, and `delays` is as `CheckContext.retry_delays`."""
     if any(each.state == "running" for each in record.tries):
         raise NotYet(
             seen="a task waited while it held its slot.",

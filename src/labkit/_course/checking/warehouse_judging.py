@@ -1,4 +1,4 @@
-"""What the judges of the two warehouse labs share."""
+"""What the checks of the two warehouse labs share."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from labkit._evidence.record import Record
 ETL_POOL = "warehouse_shop_etl"
 
 
-def rival(context: CheckContext, dag_id: str, *, loads: int, priority: int = 1) -> str:
+def save_rival(context: CheckContext, dag_id: str, *, loads: int, priority: int = 1) -> str:
     """Save a DAG of finance's that has so many loads in the ETL pool. Returns its id."""
     source = f"""
 from airflow.providers.http.hooks.http import HttpHook
