@@ -7,9 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-import labkit
-from labkit._course import lessons, manifest, notebooks
-from labkit._course.lessons import exercises
+from labkit._course import lessons, manifest
 from labkit._polling import ticks
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -76,22 +74,6 @@ def define_lookups(lab, count, task_options="", dag_options="", dag_id="lookups"
         look_up.expand(n=list(range({count})))
     """
     define(lab, dag_id, body, dag_options)
-
-
-def attempt(exercise, edits, pools, role=notebooks.ANSWER, using=None, **options):
-    """Check the stored answer's DAG, or the starter's, after `edits`."""
-    [entry] = [entry for entry in manifest.entries(ROOT) if exercise in exercises(entry)]
-    # An answer that only resizes a pool keeps the starter's DAG.
-    cells = [c for r in (notebooks.STARTER, role) for c in notebooks.marked(entry, r, exercise)]
-    [(dag_id, source)] = notebooks.dag_sources(cells).items()
-    for old, new in edits.items():
-        assert old in source
-        source = source.replace(old, new)
-    lab = labkit.start(entry.name)
-    for name, pool in pools.items():
-        lab.pools.set(name, **(pool if isinstance(pool, dict) else {"slots": pool}))
-    lab.dag(dag_id, source, using=using)
-    return lab.check(exercise, **options)
 
 
 def eventually(condition, seconds=60):

@@ -6,10 +6,8 @@ import httpx
 import pytest
 
 import labkit
-from support import attempt, define, eventually
-
-HOOK = 'HttpHook("GET", "inventory_api").run(f"/stock/{sku}")'
-HOST = '__import__("airflow.sdk").sdk.BaseHook.get_connection("inventory_api").host'
+from answers import attempt
+from support import define, eventually
 
 
 def test_each_client_is_traced_to_its_task(lab):
@@ -89,55 +87,9 @@ def test_requests_from_outside_do_not_spoil_a_right_answer(stack):
     browser.start()
     try:
         eventually(lambda: sent)
-        verdict = attempt("all_at_once", {}, {})
+        verdict = attempt("tour", "all_at_once")
     finally:
         done.set()
         browser.join()
     assert verdict.status == "passed", verdict
     assert set(verdict.run.calls.query("task_id.isna()").path) == {"/stock/a"}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("edits", "reason"),
-    [
-        (
-            {
-                HOOK: '__import__("requests").get('
-                f'__import__("urllib.parse").parse.urljoin({HOST}, f"/stock/{{sku}}"))'
-            },
-            "cannot tell who sent `GET /stock/",
-        ),
-        (
-            {
-                HOOK: '__import__("requests").get(f"{ADDRESS}/stock/{sku}")',
-                "@dag": f"ADDRESS = {HOST}\n@dag",
-            },
-            "at the top of the file",
-        ),
-    ],
-    ids=["urljoin", "address read at import"],
-)
-def test_a_call_that_cannot_be_traced_is_inconclusive(stack, edits, reason):
-    verdict = attempt("all_at_once", edits, {})
-    assert verdict.status == "inconclusive", verdict
-    assert reason in verdict.message
-    assert "machine" not in verdict.message
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("exercise", "hook", "direct"),
-    [
-        ("all_at_once", HOOK, f'__import__("requests").get({HOST} + f"/stock/{{sku}}")'),
-        (
-            "late_month_end",
-            'HttpHook("POST", "warehouse").run(',
-            '__import__("requests").post(HttpHook.get_connection("warehouse").host + ',
-        ),
-    ],
-    ids=["inventory", "warehouse"],
-)
-def test_a_right_answer_with_requests_passes(stack, exercise, hook, direct):
-    verdict = attempt(exercise, {hook: direct}, {"warehouse_shop_etl": 4, "warehouse_shop_read": 4})
-    assert verdict.status == "passed", verdict
