@@ -95,7 +95,7 @@ def test_resizing_a_pool_keeps_its_other_settings(lab):
 def test_a_mistake_gets_a_message_that_names_the_fix(lab):
     define_lookups(lab, 1)
     for mistake, message in [
-        (lambda: lab.run("lookup"), "did you mean lookups"),
+        (lambda: lab.run("lookup"), "Did you mean lookups"),
         (lambda: lab.run(["lookups"]), "Name each DAG by its id"),
         (lambda: lab.run("lookups", conf={"a": {1}}), "JSON"),
         (lambda: lab.why("lookups"), "takes a run"),

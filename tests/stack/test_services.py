@@ -34,7 +34,7 @@ def test_bad_requests_are_refused_before_anything_changes(lab, stack):
     services, folder = lab.services, lab.dag_folder
     for request, message in [
         (lambda: services.configure(["redis"]), "Give a dictionary"),
-        (lambda: services.configure({"postgres": {}}), "Choose from scheduler"),
+        (lambda: services.configure({"postgres": {}}), "Choose from dag-processor, scheduler"),
         (lambda: services.configure({"scheduler": {"parallelism": 4}}), "section.key"),
         (lambda: services.configure({"scheduler": {"core.parallelism": 5000}}), "1 to 64"),
         (lambda: services.configure({"scheduler": {"core.executor": "a\nb"}}), "one line"),
