@@ -11,8 +11,9 @@ import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.lines import Line2D
 
+from labkit._evidence import timeline
 from labkit._evidence.record import Record, Stint, Try
-from labkit._plots import comparison, over_time, timeline
+from labkit._plots import comparison, over_time
 from labkit._resources.calls import Call
 from labkit._resources.databases.connections import Connection
 from labkit._resources.warehouse.history import Bill, Query, WarehouseHistory

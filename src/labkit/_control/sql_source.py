@@ -1,8 +1,11 @@
 """Turns Airflow's rows and the resources' logs into the values that `_evidence` works on."""
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields
+from itertools import accumulate
 from typing import Any
 
 from labkit._clients.airflow import route
@@ -95,9 +98,12 @@ def record(
 def _warehouse(history: dict[str, Any], tries: list[dict[str, Any]]) -> WarehouseHistory:
     scheduled = {_identity(each): each["scheduled"] for each in tries}
     last_ended: dict[tuple[object, ...], float] = {}
+    ticks = sorted(history["ticks"])
+    moments = [at for at, _ in ticks]
+    reached = [0, *accumulate((minutes for _, minutes in ticks), max)]
 
     def minute(moment: float) -> float:
-        return float(max((minutes for at, minutes in history["ticks"] if at <= moment), default=0))
+        return float(reached[bisect_right(moments, moment)])
 
     queries = []
     for row in history["queries"]:
@@ -156,15 +162,15 @@ def _task_settings(serialized: list[dict[str, Any]]) -> dict[str, why.TaskSettin
     """The REST API does not give the per-task limits, so they come from the serialized DAG."""
     # A mapped task keeps its settings one level down.
     operators = [task["__var"] | task["__var"].get("partial_kwargs", {}) for task in serialized]
+    upstream = defaultdict(set)
+    for task in operators:
+        for downstream in task.get("downstream_task_ids", ()):
+            upstream[downstream].add(task["task_id"])
     settings = {}
     for task in operators:
         delay = task.get("retry_delay", why.TaskSettings.retry_delay)
         settings[task["task_id"]] = why.TaskSettings(
-            upstream=frozenset(
-                other["task_id"]
-                for other in operators
-                if task["task_id"] in other.get("downstream_task_ids", ())
-            ),
+            upstream=frozenset(upstream[task["task_id"]]),
             max_active_tis_per_dag=task.get("max_active_tis_per_dag"),
             max_active_tis_per_dagrun=task.get("max_active_tis_per_dagrun"),
             retry_delay=delay["__var"] if isinstance(delay, dict) else delay,

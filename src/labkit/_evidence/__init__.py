@@ -1,1 +1,1 @@
-"""Pure functions over what was recorded. Nothing here talks to a service."""
+"""Functions over what was recorded, and its pictures. Nothing here talks to a service."""

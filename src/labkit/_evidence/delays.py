@@ -1,9 +1,11 @@
 """What the record shows about a run that took too long. It names no cause that it cannot show."""
 
-from collections import Counter
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from itertools import pairwise
+from operator import itemgetter
 
-from labkit._evidence.record import Record, Try
+from labkit._evidence.record import Record
 from labkit._resources.calls import Call
 from labkit._resources.databases.connections import Connection
 
@@ -29,7 +31,8 @@ def unfinished(record: Record) -> str:
 
 def why_inexact(record: Record) -> str:
     """For a run in which the gate stopped waiting for the scheduler."""
-    silent = {each.task_id for each in record.tries if _silence(record, each) > SILENT_SECONDS}
+    silences = _silences(record)
+    silent = {each.task_id for each in record.tries if silences[each.identity] > SILENT_SECONDS}
     if silent:
         names = ", ".join(f"`{name}`" for name in sorted(silent))
         cause = (
@@ -41,17 +44,21 @@ def why_inexact(record: Record) -> str:
     return f"The peak may be too low: the gate stopped waiting for the scheduler. {cause}"
 
 
-def _silence(record: Record, each: Try) -> float:
-    """The longest time for which the try was running and no resource saw it."""
-    longest = 0.0
+def _silences(record: Record) -> defaultdict[tuple[object, ...], float]:
+    """For each try, the longest time for which it was running and no resource saw it."""
     everyones: list[Call | Connection] = [*record.calls, *record.connections]
+    by_try = defaultdict(list)
+    for use in everyones:
+        by_try[use.identity].append((use.start, use.end or record.read_at))
+    for uses in by_try.values():
+        uses.sort()
+    longest: defaultdict[tuple[object, ...], float] = defaultdict(float)
     for stint in record.stints:
-        if stint.identity == each.identity and stint.state == "running":
-            uses = sorted(
-                (use.start, use.end or record.read_at)
-                for use in everyones
-                if use.identity == each.identity and stint.start <= use.start <= stint.end
-            )
-            spans = [(stint.start, stint.start), *uses, (stint.end, stint.end)]
-            longest = max(longest, *(after[0] - before[1] for before, after in pairwise(spans)))
+        if stint.state == "running":
+            uses = by_try[stint.identity]
+            first = bisect_left(uses, stint.start, key=itemgetter(0))
+            last = bisect_right(uses, stint.end, key=itemgetter(0))
+            spans = [(stint.start, stint.start), *uses[first:last], (stint.end, stint.end)]
+            gaps = (after[0] - before[1] for before, after in pairwise(spans))
+            longest[stint.identity] = max(longest[stint.identity], *gaps)
     return longest

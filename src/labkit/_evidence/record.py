@@ -1,7 +1,9 @@
 """What Airflow and the resources recorded in one experiment. Times are seconds since the epoch."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from labkit._resources.billing.ledger import Charge
 from labkit._resources.calls import Call
@@ -108,9 +110,18 @@ class Record:
 
     def stints_if_paused(self, each: Try) -> list[Stint]:
         """Empty unless the try was deferred or rescheduled, which overwrites its row's times."""
-        paused = {stint.identity for stint in self.stints if stint.state != "running"}
-        identity = each.identity
-        return [s for s in self.stints if s.identity == identity] if identity in paused else []
+        return list(self._stints_of_paused_tries.get(each.identity, ()))
+
+    @cached_property
+    def _stints_of_paused_tries(self) -> dict[tuple[object, ...], list[Stint]]:
+        by_try = defaultdict(list)
+        for stint in self.stints:
+            by_try[stint.identity].append(stint)
+        return {
+            stint.identity: by_try[stint.identity]
+            for stint in self.stints
+            if stint.state != "running"
+        }
 
     @property
     def exact(self) -> bool:

@@ -4,9 +4,10 @@ Mirrors the tests in SchedulerJobRunner._executable_task_instances_to_queued. Th
 at the first that fails; here every one that fails is reported, since each needs its own fix.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from labkit._suggestions import suggestion
 
@@ -103,133 +104,162 @@ Reason = tuple[str, str]
 
 def stalls(snapshot: Snapshot, runs: Sequence[RunKey]) -> list[Stall]:
     """One entry for each task and each limit that holds some of its instances."""
+    limits, wanted = _Limits(snapshot), snapshot.runs.keys() & runs
     counts: Counter[tuple[str, str, Reason]] = Counter()
     # The instances of a mapped task that are in one state are equal, so each is judged once.
     for task, instances in Counter(snapshot.tasks).items():
-        key = (task.dag_id, task.run_id)
-        if key in runs and key in snapshot.runs:
-            if task.state == "running":
-                reasons = list(_lost(snapshot, task))
-            else:
-                reasons = list(_reasons(snapshot, task)) or [("none", "Its turn is about to come.")]
-            counts.update({(task.dag_id, task.task_id, reason): instances for reason in reasons})
+        if (task.dag_id, task.run_id) in wanted:
+            for reason in limits.holding(task):
+                counts[task.dag_id, task.task_id, reason] += instances
     ordered = sorted(counts.items(), key=lambda item: (*item[0][:2], item[0][2][0]))
     return [Stall(dag, task, count, *reason) for (dag, task, reason), count in ordered]
 
 
-def _lost(snapshot: Snapshot, task: Task) -> Iterator[Reason]:
-    if task.service not in {worker.service for worker in snapshot.workers}:
-        rescue = "its heartbeat times out" if snapshot.celery else "a scheduler resets the orphan"
-        yield "lost worker", f"{task.service} is gone. The row says running until {rescue}."
+class _Usage:
+    """What counts against each limit. It is added up once, so judging a task needs no search."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        executing = [task for task in snapshot.tasks if task.state in _EXECUTING]
+        active = [task for task in snapshot.tasks if task.state in _ACTIVE]
+        self.executing = len(executing)
+        self.executing_in_run = Counter((t.dag_id, t.run_id) for t in executing)
+        self.active_in_dag = Counter((t.dag_id, t.task_id) for t in active)
+        self.active_in_run = Counter((t.dag_id, t.run_id, t.task_id) for t in active)
+        self.running_on = Counter(t.service for t in executing if t.state == "running")
+        self.running = self.running_on.total()
+        self.running_runs = Counter(
+            dag_id for (dag_id, _), run in snapshot.runs.items() if run.state == "running"
+        )
+        self.unfinished: dict[RunKey, set[str]] = defaultdict(set)
+        #: For each pool, the slots that each DAG holds.
+        self.slots: dict[str, Counter[str]] = defaultdict(Counter)
+        for task in snapshot.tasks:
+            self.unfinished[task.dag_id, task.run_id].add(task.task_id)
+            pool = snapshot.pools.get(task.pool)
+            deferred_counts = pool is not None and pool.include_deferred
+            if task.state in _EXECUTING or (task.state == "deferred" and deferred_counts):
+                self.slots[task.pool][task.dag_id] += task.pool_slots
 
 
-def _executor_full(snapshot: Snapshot, task: Task) -> Iterator[Reason]:
-    running = Counter(other.service for other in snapshot.tasks if other.state == "running")
-    if snapshot.celery and task.state == "queued":
-        serving = [each for each in snapshot.workers if task.queue in (each.queues or ())]
-        if not serving:
-            served = sorted({queue for each in snapshot.workers for queue in each.queues or ()})
-            others = f"They serve {', '.join(served)}." if served else "None is running."
-            yield "queue", f"No worker serves the queue {task.queue}. {others}"
-        elif all(running[each.service] >= each.processes for each in serving):
-            total = sum(each.processes for each in serving)
-            yield "worker_concurrency", f"All {total} processes that serve {task.queue} are busy."
-        return
-    if snapshot.celery:
-        if 0 < snapshot.parallelism <= sum(other.state in _EXECUTING for other in snapshot.tasks):
-            yield "parallelism", f"All {snapshot.parallelism} of the executor's slots are taken."
-    # The LocalExecutor accepts any number of tasks, so there this limit is met after queueing.
-    elif 0 < snapshot.parallelism <= (busy := running.total()):
-        yield "parallelism", f"It is {task.state}, and all {busy} of Airflow's workers are busy."
+class _Limits:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._usage = snapshot, _Usage(snapshot)
+        self._services = {worker.service for worker in snapshot.workers}
+        # Many tasks get the same answer from these, and each reads a whole list to give it.
+        self._queue_limit = cache(self._find_queue_limit)
+        self._pool_limit = cache(self._find_pool_limit)
+        self._missing_pool = cache(self._describe_missing_pool)
 
+    def holding(self, task: Task) -> list[Reason]:
+        if task.state == "running":
+            return list(self._lost(task))
+        return list(self._reasons(task)) or [("none", "Its turn is about to come.")]
 
-def _reasons(snapshot: Snapshot, task: Task) -> Iterator[Reason]:
-    if task.state in ("scheduled", "queued") and (full := list(_executor_full(snapshot, task))):
-        yield from full
-        if task.state == "queued":
+    def _lost(self, task: Task) -> Iterator[Reason]:
+        if task.service not in self._services:
+            celery = self._snapshot.celery
+            rescue = "its heartbeat times out" if celery else "a scheduler resets the orphan"
+            yield "lost worker", f"{task.service} is gone. The row says running until {rescue}."
+
+    def _reasons(self, task: Task) -> Iterator[Reason]:
+        if task.state in ("scheduled", "queued") and (full := self._executor_limit(task)):
+            yield full
+            if task.state == "queued":
+                return
+        if task.state in _WAITING_BY_DESIGN:
+            yield _WAITING_BY_DESIGN[task.state]
             return
-    if task.state in _WAITING_BY_DESIGN:
-        yield _WAITING_BY_DESIGN[task.state]
-        return
-    run = snapshot.runs[task.dag_id, task.run_id]
-    settings = run.tasks.get(task.task_id, TaskSettings())
-    yield from _can_never_fit(snapshot, task)
-    if run.is_stale:
-        yield "stale DAG", "The DAG's file is gone or no longer imports."
-    elif run.is_paused:
-        yield "paused", "The DAG is paused, so the scheduler passes over its runs."
-    elif run.state == "queued":
-        yield from _run_limit(snapshot, task, run)
-    elif task.state == "up_for_retry":
-        yield "retry_delay", _retry_delay(task, settings)
-    elif task.state == "scheduled":
-        yield from _pool_full(snapshot, task)
-        yield from _counted_limits(snapshot, task, run, settings)
-    elif unfinished := settings.upstream & {other.task_id for other in _in_run(snapshot, task)}:
-        yield "upstream", f"It waits for {', '.join(sorted(unfinished))}."
+        run = self._snapshot.runs[task.dag_id, task.run_id]
+        settings = run.tasks.get(task.task_id, TaskSettings())
+        yield from self._can_never_fit(task)
+        if run.is_stale:
+            yield "stale DAG", "The DAG's file is gone or no longer imports."
+        elif run.is_paused:
+            yield "paused", "The DAG is paused, so the scheduler passes over its runs."
+        elif run.state == "queued":
+            yield from self._run_limit(task, run)
+        elif task.state == "up_for_retry":
+            yield "retry_delay", _retry_delay(task, settings)
+        elif task.state == "scheduled":
+            if full := self._pool_limit(task.pool, task.pool_slots):
+                yield full
+            yield from self._counted_limits(task, run, settings)
+        elif unfinished := settings.upstream & self._usage.unfinished[task.dag_id, task.run_id]:
+            yield "upstream", f"It waits for {', '.join(sorted(unfinished))}."
 
+    def _executor_limit(self, task: Task) -> Reason | None:
+        parallelism = self._snapshot.parallelism
+        if self._snapshot.celery:
+            if task.state == "queued":
+                return self._queue_limit(task.queue)
+            if 0 < parallelism <= self._usage.executing:
+                return "parallelism", f"All {parallelism} of the executor's slots are taken."
+        # The LocalExecutor accepts any number of tasks, so there this limit is met after queueing.
+        elif 0 < parallelism <= (busy := self._usage.running):
+            detail = f"It is {task.state}, and all {busy} of Airflow's workers are busy."
+            return "parallelism", detail
+        return None
 
-def _in_run(snapshot: Snapshot, task: Task) -> list[Task]:
-    return [t for t in snapshot.tasks if (t.dag_id, t.run_id) == (task.dag_id, task.run_id)]
+    def _find_queue_limit(self, queue: str) -> Reason | None:
+        workers = self._snapshot.workers
+        serving = [each for each in workers if queue in (each.queues or ())]
+        if not serving:
+            served = sorted({name for each in workers for name in each.queues or ()})
+            others = f"They serve {', '.join(served)}." if served else "None is running."
+            return "queue", f"No worker serves the queue {queue}. {others}"
+        if all(self._usage.running_on[each.service] >= each.processes for each in serving):
+            total = sum(each.processes for each in serving)
+            return "worker_concurrency", f"All {total} processes that serve {queue} are busy."
+        return None
 
+    def _can_never_fit(self, task: Task) -> Iterator[Reason]:
+        pool = self._snapshot.pools.get(task.pool)
+        if pool is None:
+            yield "missing pool", self._missing_pool(task.pool)
+        elif 0 < pool.slots < task.pool_slots:
+            has = f"{task.pool} has {pool.slots} in all"
+            yield "pool_slots", f"It asks for {task.pool_slots} slots, and {has}."
 
-def _can_never_fit(snapshot: Snapshot, task: Task) -> Iterator[Reason]:
-    pool = snapshot.pools.get(task.pool)
-    if pool is None:
-        guess = suggestion(task.pool, snapshot.pools, otherwise="Create it, or name another.")
-        yield "missing pool", f"No pool is called {task.pool}.{guess}"
-    elif 0 < pool.slots < task.pool_slots:
-        detail = f"It asks for {task.pool_slots} slots, and {task.pool} has {pool.slots} in all."
-        yield "pool_slots", detail
+    def _describe_missing_pool(self, name: str) -> str:
+        guess = suggestion(name, self._snapshot.pools, otherwise="Create it, or name another.")
+        return f"No pool is called {name}.{guess}"
 
+    def _find_pool_limit(self, name: str, needed: int) -> Reason | None:
+        pool = self._snapshot.pools.get(name)
+        if pool is None or pool.slots == UNLIMITED:
+            return None
+        if pool.slots == 0:
+            return "pool", f"{name} is closed: it has 0 slots."
+        holders = self._usage.slots[name]
+        taken = holders.total()
+        if pool.slots - taken < needed <= pool.slots:
+            dags = ", ".join(sorted(holders))
+            detail = f"{name} has {pool.slots} slots, with {taken} taken by {dags}."
+            return "pool", f"{detail} It needs {needed}."
+        return None
 
-def _pool_full(snapshot: Snapshot, task: Task) -> Iterator[Reason]:
-    pool = snapshot.pools.get(task.pool)
-    if pool is None or pool.slots == UNLIMITED:
-        return
-    holding = (*_EXECUTING, "deferred") if pool.include_deferred else _EXECUTING
-    holders = [t for t in snapshot.tasks if t.pool == task.pool and t.state in holding]
-    taken = sum(holder.pool_slots for holder in holders)
-    if pool.slots == 0:
-        yield "pool", f"{task.pool} is closed: it has 0 slots."
-    elif pool.slots - taken < task.pool_slots <= pool.slots:
-        dags = ", ".join(sorted({holder.dag_id for holder in holders}))
-        detail = f"{task.pool} has {pool.slots} slots, with {taken} taken by {dags}."
-        yield "pool", f"{detail} It needs {task.pool_slots}."
+    def _run_limit(self, task: Task, run: DagRun) -> Iterator[Reason]:
+        running = self._usage.running_runs[task.dag_id]
+        if running >= run.max_active_runs:
+            detail = f"Runs of this DAG under way: {running}, of {run.max_active_runs} allowed."
+            yield "max_active_runs", detail
 
-
-def _run_limit(snapshot: Snapshot, task: Task, run: DagRun) -> Iterator[Reason]:
-    running = sum(
-        dag_id == task.dag_id and other.state == "running"
-        for (dag_id, _), other in snapshot.runs.items()
-    )
-    if running >= run.max_active_runs:
-        detail = f"Runs of this DAG under way: {running}, of {run.max_active_runs} allowed."
-        yield "max_active_runs", detail
-
-
-def _counted_limits(
-    snapshot: Snapshot, task: Task, run: DagRun, settings: TaskSettings
-) -> Iterator[Reason]:
-    in_run = [t for t in _in_run(snapshot, task) if t.state in _EXECUTING]
-    same_task = [
-        t
-        for t in snapshot.tasks
-        if (t.dag_id, t.task_id) == (task.dag_id, task.task_id) and t.state in _ACTIVE
-    ]
-    same_task_and_run = [t for t in same_task if t.run_id == task.run_id]
-    for name, limit, active, scope in (
-        ("max_active_tasks", run.max_active_tasks, in_run, "in this run"),
-        ("max_active_tis_per_dag", settings.max_active_tis_per_dag, same_task, "of this task"),
-        (
-            "max_active_tis_per_dagrun",
-            settings.max_active_tis_per_dagrun,
-            same_task_and_run,
-            "of this task in this run",
-        ),
-    ):
-        if limit is not None and len(active) >= limit:
-            yield name, f"Active task instances {scope}: {len(active)}, of {limit} allowed."
+    def _counted_limits(self, task: Task, run: DagRun, settings: TaskSettings) -> Iterator[Reason]:
+        in_run = self._usage.executing_in_run[task.dag_id, task.run_id]
+        same_task = self._usage.active_in_dag[task.dag_id, task.task_id]
+        same_task_and_run = self._usage.active_in_run[task.dag_id, task.run_id, task.task_id]
+        for name, limit, active, scope in (
+            ("max_active_tasks", run.max_active_tasks, in_run, "in this run"),
+            ("max_active_tis_per_dag", settings.max_active_tis_per_dag, same_task, "of this task"),
+            (
+                "max_active_tis_per_dagrun",
+                settings.max_active_tis_per_dagrun,
+                same_task_and_run,
+                "of this task in this run",
+            ),
+        ):
+            if limit is not None and active >= limit:
+                yield name, f"Active task instances {scope}: {active}, of {limit} allowed."
 
 
 def _retry_delay(task: Task, settings: TaskSettings) -> str:

@@ -53,31 +53,35 @@ class RunResults:
     @property
     def tries(self) -> pd.DataFrame:
         """Every try of every task, from Airflow's tables. Times are seconds into the run."""
-        return self._table(self._record().tries, Try, ["scheduled", "queued", "start", "end"])
+        record = self._record()
+        return _table(record.tries, Try, ["scheduled", "queued", "start", "end"], record.began)
 
     @property
     def stints(self) -> pd.DataFrame:
         """Each stretch that a try spent running, deferred or up_for_reschedule."""
-        return self._table(self._record().stints, Stint, ["start", "end"])
+        record = self._record()
+        return _table(record.stints, Stint, ["start", "end"], record.began)
 
     @property
     def errors(self) -> pd.DataFrame:
         """Each failed try, with the exception from its log."""
         failed = [each for each in self._record().tries if each.state == "failed"]
-        table = self._table(failed, Try).loc[:, :"try_number"]
+        table = _table(failed, Try).loc[:, :"try_number"]
         errors = [self._experiment.installation.error(each) for each in failed]
         return table.assign(error=pd.Series(errors, dtype=str))
 
     @property
     def calls(self) -> pd.DataFrame:
         """Every request, from the mocks' own log. Times are seconds into the run."""
-        return self._table(self._record().calls, Call, ["start", "end"])
+        record = self._record()
+        return _table(record.calls, Call, ["start", "end"], record.began)
 
     @property
     def pokes(self) -> pd.DataFrame:
         """Every request for a file, from the supplier's own log. `at` is seconds into the run."""
-        pokes = self._record().pokes
-        table = self._table(pokes, Call, ["start"]).rename(columns={"start": "at"})
+        record = self._record()
+        pokes = record.pokes
+        table = _table(pokes, Call, ["start"], record.began).rename(columns={"start": "at"})
         return table[[*IDENTITY, "status", "at"]].assign(
             file=[poke.file for poke in pokes],
             by=["triggerer" if poke.service == "triggerer" else "worker" for poke in pokes],
@@ -91,7 +95,7 @@ class RunResults:
     @property
     def queries(self) -> pd.DataFrame:
         """The warehouse's query history. Times are minutes on the model's clock."""
-        table = self._table(self._record().warehouse.queries, Query)
+        table = _table(self._record().warehouse.queries, Query)
         times = ["ready", "submitted", "started", "ended"]
         table[times] = table[times].astype(float)
         return table.assign(
@@ -109,12 +113,13 @@ class RunResults:
     @property
     def connections(self) -> pd.DataFrame:
         """The tasks' connections to the shop's databases, each time that the run had settled."""
-        return self._table(self._record().connections, Connection, ["start", "end"])
+        record = self._record()
+        return _table(record.connections, Connection, ["start", "end"], record.began)
 
     @property
     def charges(self) -> pd.DataFrame:
         """The billing API's ledger."""
-        return self._table(self._record().charges, Charge)
+        return _table(self._record().charges, Charge)
 
     def timeline(
         self,
@@ -129,16 +134,20 @@ class RunResults:
         it is seconds after the first poke. `tasks` names the tasks to show, if not all.
         """
         # matplotlib takes a second to import, which the command line should not pay.
-        from labkit._plots import timeline
+        from labkit._evidence import timeline
 
         timeline.show(self._record(), limit=limit, title=title, task_ids=tasks)
 
     def _record(self) -> Record:
         return self._experiment.record()
 
-    def _table(self, rows: Iterable[Any], kind: type, times: Sequence[str] = ()) -> pd.DataFrame:
-        columns = [field.name for field in fields(kind) if field.name not in _PRIVATE]
-        table = pd.DataFrame([vars(row) for row in rows], columns=columns)
-        for column in times:
-            table[column] = (table[column].astype(float) - self._record().began).round(3)
-        return table
+
+def _table(
+    rows: Iterable[Any], kind: type, times: Sequence[str] = (), began: float = 0
+) -> pd.DataFrame:
+    """The columns in `times` become seconds since `began`."""
+    columns = [field.name for field in fields(kind) if field.name not in _PRIVATE]
+    table = pd.DataFrame([vars(row) for row in rows], columns=columns)
+    for column in times:
+        table[column] = (table[column].astype(float) - began).round(3)
+    return table

@@ -1,1 +1,1 @@
-"""The course's pictures, each drawn from a record or a table."""
+"""What all pictures share, and the pictures of plain tables. Nothing here knows a record."""

@@ -1,7 +1,10 @@
 """What the pictures share."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -41,16 +44,25 @@ def picture(title: str, *, height: float) -> Iterator[Figure]:
             plt.close(figure)
 
 
+def in_use(spans: Iterable[Span], moments: Sequence[float]) -> list[int]:
+    """The total at each moment. A span counts at its start, and not at its end."""
+    changes: Counter[float] = Counter()
+    for start, end, amount in spans:
+        if start < end:
+            changes[start] += amount
+            changes[end] -= amount
+    times = sorted(changes)
+    totals = [0, *accumulate(changes[at] for at in times)]
+    return [totals[bisect_right(times, at)] for at in moments]
+
+
 def stack(axes: Axes, layers: Mapping[tuple[str, Look], Sequence[Span]]) -> None:
     """Draw the sum of each layer's spans on top of the last. A key is a label and a look."""
     moments = sorted({at for spans in layers.values() for span in spans for at in span[:2]})
     floor = [0] * len(moments)
     for (label, look), spans in layers.items():
         if spans:
-            top = [
-                base + sum(amount for start, end, amount in spans if start <= at < end)
-                for base, at in zip(floor, moments, strict=True)
-            ]
+            top = [sum(both) for both in zip(floor, in_use(spans, moments), strict=True)]
             axes.fill_between(moments, floor, top, step="post", label=label, **look.area)
             floor = top
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from labkit._resources.identity import OfOneTry
 
@@ -52,8 +53,12 @@ def first_slack(
     This holds for tasks that each use one connection, and need no other's result.
     """
     in_use = Counter((each.database, each.wave) for each in _held(connections))
+    first_with_room = {
+        database: next(wave for wave in count(1) if in_use[database, wave] < size)
+        for database, size in sizes.items()
+        if size > 0
+    }
     for each in connections:
-        for wave in range(1, each.wave):
-            if in_use[each.database, wave] < sizes.get(each.database, 0):
-                return each, in_use[each.database, wave]
+        if (wave := first_with_room.get(each.database, each.wave)) < each.wave:
+            return each, in_use[each.database, wave]
     return None

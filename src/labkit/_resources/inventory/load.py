@@ -1,10 +1,11 @@
 """The load on the API over time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from labkit._resources.calls import Call
+from labkit._resources.later_work import LaterWork
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,14 @@ def first_slack(calls: Sequence[Call], budget: int) -> Slack | None:
     fitted at that moment, something other than the budget kept it waiting. This holds for work
     in which no call needs the result of another.
     """
+    busy: Counter[float] = Counter()
+    for call in calls:
+        if call.end is not None and call.start < call.end:
+            busy[call.end] += call.workers
+    later = LaterWork((call.start, call.workers) for call in calls)
     for moment in sorted({call.end for call in calls if call.end and call.released == "settled"}):
-        busy = sum(call.workers for call in calls if call.start < moment == call.end)
-        for call in calls:
-            if call.start >= moment and call.workers > 0 and busy + call.workers <= budget:
-                return Slack(busy, call)
+        room = budget - busy[moment]
+        if later.smallest_from(moment) <= room:
+            waiting = next(c for c in calls if c.start >= moment and 0 < c.workers <= room)
+            return Slack(busy[moment], waiting)
     return None

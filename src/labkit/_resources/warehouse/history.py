@@ -1,7 +1,10 @@
 """The warehouse's history, and the load in it once every statement has ended."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+
+from labkit._resources.later_work import LaterWork
 
 
 @dataclass(frozen=True)
@@ -46,25 +49,30 @@ class WarehouseHistory:
     seats: int
 
 
-def _running(queries: Sequence[Query], minute: float) -> list[Query]:
-    return [q for q in queries if q.started is not None and q.started <= minute < (q.ended or 0)]
-
-
-def _starts(queries: Sequence[Query]) -> list[float]:
-    return sorted({query.started for query in queries if query.started is not None})
-
-
-def _nodes(queries: Sequence[Query], minute: float) -> int:
-    return sum(query.nodes for query in _running(queries, minute))
+def _load_at_starts(
+    queries: Sequence[Query], size: Callable[[Query], int]
+) -> Iterator[tuple[float, int]]:
+    """Each minute at which a statement started, with the total size of those running then."""
+    changes: Counter[float] = Counter()
+    for query in queries:
+        if query.started is not None and query.started < (ended := query.ended or 0):
+            changes[query.started] += size(query)
+            changes[ended] -= size(query)
+    starts = {query.started for query in queries if query.started is not None}
+    total = 0
+    for minute in sorted(starts | changes.keys()):
+        total += changes[minute]
+        if minute in starts:
+            yield minute, total
 
 
 def peak_running(queries: Sequence[Query]) -> int:
-    return max((len(_running(queries, minute)) for minute in _starts(queries)), default=0)
+    return max((count for _, count in _load_at_starts(queries, lambda _: 1)), default=0)
 
 
 def peak_nodes(queries: Sequence[Query]) -> int:
     """The most nodes that the running statements needed between them."""
-    return max((_nodes(queries, minute) for minute in _starts(queries)), default=0)
+    return max((busy for _, busy in _load_at_starts(queries, lambda q: q.nodes)), default=0)
 
 
 def first_slack(queries: Sequence[Query], nodes: int) -> int | None:
@@ -72,8 +80,8 @@ def first_slack(queries: Sequence[Query], nodes: int) -> int | None:
 
     This holds for loads of which none needs another's result.
     """
-    for minute in _starts(queries):
-        busy = _nodes(queries, minute)
-        if any(q.submitted > minute and 0 < q.nodes <= nodes - busy for q in queries):
+    later = LaterWork((query.submitted, query.nodes) for query in queries)
+    for minute, busy in _load_at_starts(queries, lambda q: q.nodes):
+        if later.smallest_after(minute) <= nodes - busy:
             return busy
     return None

@@ -1,11 +1,12 @@
 """A timeline on the warehouse model's clock: where each query waited, above the seats in use."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from labkit._plots import colours, style, tasks
+from labkit._plots import colours, rows, style
 from labkit._resources.warehouse.history import Query, WarehouseHistory
 
 _PHASES = {
@@ -17,23 +18,23 @@ _PHASES = {
 _KINDS = ("heavy", "light", "ddl")
 
 
+def title(history: WarehouseHistory) -> str:
+    return f"{len(history.queries)} queries, {history.now:g} minutes, ${history.bill.cost:.2f}"
+
+
 def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: float | None) -> None:
-    groups = list(dict.fromkeys(map(_group, history.queries)))
-    rows = sorted(history.queries, key=lambda query: groups.index(_group(query)))
-    drawn = set()
-    for position, query in enumerate(rows):
-        for phase, start, end in _phases(query, history.now):
-            above.barh(position, end - start, left=start, **_PHASES[phase].area)
-            drawn.add(phase)
-    above.set_ylim(len(rows) - 0.4, -0.6)
-    tasks.label_rows(above, rows)
+    by_task: dict[tuple[str | None, ...], list[Query]] = defaultdict(list)
+    for query in history.queries:
+        by_task[query.dag_id, query.run_id, query.task_id].append(query)
+    queries = [query for group in by_task.values() for query in group]
+    phases = [list(_phases(query, history.now)) for query in queries]
+    bars = [[(_PHASES[phase], start, end) for phase, start, end in row] for row in phases]
+    rows.draw_bars(above, bars, height=0.8)
+    rows.label_rows(above, queries)
+    drawn = {phase for row in phases for phase, _, _ in row}
     key = [Patch(label=phase, **look.area) for phase, look in _PHASES.items() if phase in drawn]
     above.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
     _draw_seats(below, history, limit)
-
-
-def _group(query: Query) -> tuple[str | None, ...]:
-    return query.dag_id, query.run_id, query.task_id
 
 
 def _phases(query: Query, now: float) -> Iterator[tuple[str, float, float]]:
@@ -65,9 +66,9 @@ def _draw_seats(axes: Axes, history: WarehouseHistory, limit: float | None) -> N
     style.stack(axes, layers)
     until = max(history.now, 1) * 1.02
     if limit is None:
-        clusters = history.bill.clusters
-        moments = [*sorted({at for _, *span in clusters for at in span if at < until}), until]
-        seats = [history.seats * sum(a <= at < b for _, a, b in clusters) for at in moments]
+        clusters = [(start, stop, history.seats) for _, start, stop in history.bill.clusters]
+        moments = [*sorted({at for span in clusters for at in span[:2] if at < until}), until]
+        seats = style.in_use(clusters, moments)
         axes.step(moments, seats, where="post", label="seats paid for", **style.LIMIT)
     else:
         axes.plot([0, until], [limit, limit], label=f"limit: {limit}", **style.LIMIT)

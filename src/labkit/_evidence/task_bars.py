@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from labkit._errors import LabError
 from labkit._evidence.record import Record, Try
 from labkit._plots import colours
-from labkit._resources.warehouse.history import Query
+from labkit._plots.rows import draw_bars, label_rows
 
 _LABELS = {
     "scheduled": "waiting (scheduled)",
@@ -21,8 +21,6 @@ _LABELS = {
     "deferred": "deferred",
     "up_for_reschedule": "up_for_reschedule",
 }
-#: Above this many rows, only each task is labelled, not each of its mapped instances.
-LABELLED_ROWS = 10
 
 
 def rows_of(record: Record, task_ids: Sequence[str] | None) -> list[list[Try]]:
@@ -34,13 +32,14 @@ def rows_of(record: Record, task_ids: Sequence[str] | None) -> list[list[Try]]:
     for each in record.tries:
         for group in ((each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)):
             began[group] = min(began.get(group, math.inf), each.scheduled or math.inf)
+    named = {task_id: order for order, task_id in enumerate(dict.fromkeys(task_ids or known))}
 
     def place(each: Try) -> tuple[object, ...]:
         run, task = (each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)
-        order = task_ids.index(each.task_id) if task_ids else began[task]
+        order = named[each.task_id] if task_ids else began[task]
         return began[run], run, order, task, each.map_index
 
-    shown = [each for each in record.tries if each.task_id in (task_ids or known)]
+    shown = [each for each in record.tries if each.task_id in named]
     return [list(tries) for _, tries in groupby(sorted(shown, key=place), key=place)]
 
 
@@ -59,50 +58,19 @@ def _phases(each: Try, record: Record) -> Iterator[tuple[str, float, float]]:
             yield phase, start, end
 
 
-def draw(axes: Axes, record: Record, rows: list[list[Try]]) -> None:
-    key = draw_bars(axes, record, rows, height=0.8)
-    axes.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
-
-
-def draw_bars(axes: Axes, record: Record, rows: list[list[Try]], *, height: float) -> list[Artist]:
-    """Returns the key to their colours."""
-    drawn = set()
-    for position, tries in enumerate(rows):
-        for phase, start, end in (bar for t in tries for bar in _phases(t, record)):
-            area = colours.STATES[phase].area
-            axes.barh(position, end - start, height, start - record.began, **area)
-            drawn.add(phase)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+def draw(axes: Axes, record: Record, rows: list[list[Try]], *, height: float) -> list[Artist]:
+    """Returns the key to the colours."""
+    phases = [[bar for each in tries for bar in _phases(each, record)] for tries in rows]
+    began = record.began
+    bars = [
+        [(colours.STATES[phase], start - began, end - began) for phase, start, end in row]
+        for row in phases
+    ]
+    draw_bars(axes, bars, height=height)
     label_rows(axes, [tries[0] for tries in rows])
+    drawn = {phase for row in phases for phase, _, _ in row}
     return [
         Patch(label=label, **colours.STATES[phase].area)
         for phase, label in _LABELS.items()
         if phase in drawn
     ]
-
-
-def label_rows(axes: Axes, rows: Sequence[Try | Query]) -> None:
-    runs = list(dict.fromkeys((row.dag_id, row.run_id) for row in rows))
-    labels: dict[float, str] = {}
-    for (dag_id, run_id, task_id), group in groupby(
-        enumerate(rows), key=lambda item: (item[1].dag_id, item[1].run_id, item[1].task_id)
-    ):
-        members = list(group)
-        siblings = [run for dag, run in runs if dag == dag_id]
-        name = task_id or "outside Airflow"
-        if dag_id and len(siblings) < len(runs):
-            name = f"{dag_id}.{name}"
-        if len(siblings) > 1:
-            name = f"run {siblings.index(run_id) + 1}: {name}"
-        first, last = members[0][0], members[-1][0]
-        if len(rows) <= LABELLED_ROWS:
-            labels |= {
-                at: name if row.map_index in (None, -1) else f"{name} [{row.map_index}]"
-                for at, row in members
-            }
-        else:
-            labels[(first + last) / 2] = f"{name} × {len(members)}" if last > first else name
-        if first > 0:
-            axes.axhline(first - 0.5, color="#888888", linewidth=0.5)
-    axes.set_yticks(list(labels), list(labels.values()), fontsize=9)
-    axes.tick_params(axis="y", length=0)

@@ -1,0 +1,1 @@
+"""The supplier, whose files the sensors wait for."""
