@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from labkit._course import lessons, manifest
 from labkit._polling import ticks
 
@@ -16,6 +18,11 @@ ROOT = Path(__file__).resolve().parent.parent
 def checks_of(name):
     """The module checks.py of a lab."""
     return lessons.checks(manifest.find(ROOT, name))
+
+
+def as_slow_as_its_lab(entry):
+    """A parameter for a slow test that runs the whole lab."""
+    return pytest.param(entry, id=entry.stem, marks=pytest.mark.slow(seconds=entry.verify_seconds))
 
 
 def project_files():

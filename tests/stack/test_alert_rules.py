@@ -6,7 +6,7 @@ import labkit
 from labkit._course import manifest, notebooks
 from support import ROOT, define_lookups, eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("stack")]
+pytestmark = [pytest.mark.slow(seconds=60), pytest.mark.usefixtures("stack")]
 
 
 def test_executor_full_fires_with_two_executors_and_a_dot_in_the_pools_name():

@@ -9,7 +9,7 @@ from answers import attempt
 from labkit._course import incident_folder as incidents
 from support import ROOT
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("stack")]
+pytestmark = [pytest.mark.slow(seconds=45), pytest.mark.usefixtures("stack")]
 
 VARIANTS = {number: faults for number, (_, faults) in incidents.variants(ROOT).items()}
 

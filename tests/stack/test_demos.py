@@ -10,7 +10,7 @@ from labkit._authoring import demo, execution
 from labkit._course import manifest, notebooks
 from support import ROOT
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow(seconds=70)
 
 SWEPT = [entry for entry in manifest.entries(ROOT) if entry.what_if.exists()]
 

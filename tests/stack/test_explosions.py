@@ -9,7 +9,7 @@ from labkit._course import manifest, notebooks
 from labkit._stack.services import SERVICES
 from support import ROOT, define, eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow(seconds=60)
 
 FRIDAY = {"users": 1000, "campaigns": 100}
 BLAST = notebooks.dag_sources(notebooks.source(manifest.find(ROOT, "expand")).cells)["blast"]
@@ -41,6 +41,7 @@ def lab(stack):
     return lab
 
 
+@pytest.mark.slow(seconds=200)
 def test_lab_01_passes_after_an_interrupt_in_mid_expansion(stack, metadata, open_notebook):
     notebook = open_notebook()
     notebook.ok(f'import labkit; lab = labkit.start("expand"); lab.dag("blast", {BLAST!r})')

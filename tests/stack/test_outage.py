@@ -16,7 +16,7 @@ def restart_afterwards(stack):
     smoke_test.run_one_task(again, fresh=True)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(seconds=60)
 @pytest.mark.parametrize("service", ["scheduler", "postgres"])
 def test_a_service_that_dies_during_a_run_is_named(stack, lab, service, restart_afterwards):
     define_lookups(lab, 40, dag_options="max_active_tasks=1")

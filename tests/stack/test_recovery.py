@@ -81,7 +81,7 @@ def test_one_timeout_covers_all_the_dags_of_a_call(lab):
         lab.run("nap", "nap", "nap", timeout=7)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(seconds=90)
 def test_why_says_that_it_does_not_know_airflow_2(lab):
     lab.services.configure({"airflow2-scheduler": {}})
     source = """

@@ -111,7 +111,7 @@ def test_why_names_the_causes_on_celery_and_stopped_runs_free_their_slots(lab, s
     assert_as_new(stack)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(seconds=240)
 @pytest.mark.parametrize("name", ["pools", "rates"])
 def test_a_lab_passes_on_celery(stack, monkeypatch, name):
     monkeypatch.setenv("LABKIT_EXECUTOR", "celery")

@@ -10,7 +10,7 @@ from labkit._authoring import execution, unattended, verify
 from labkit._authoring.reports import Reports
 from labkit._course import manifest, notebooks
 from labkit._course.lessons import exercises
-from support import ROOT
+from support import ROOT, as_slow_as_its_lab
 
 
 def test_the_tour_passes(stack):
@@ -56,8 +56,7 @@ def test_taking_the_pool_out_of_the_dag_fails(stack, checkout):
     assert "12 exports at once" in report
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("entry", manifest.entries(ROOT), ids=lambda entry: entry.stem)
+@pytest.mark.parametrize("entry", [as_slow_as_its_lab(each) for each in manifest.entries(ROOT)])
 def test_run_all_on_an_untouched_handout_reaches_the_end(stack, entry, git_status, monkeypatch):
     # With the progress lines and links that a learner sees.
     watched = unattended.kernel_environment(stack) | {"LABKIT_UNATTENDED": "0"}
