@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 import nbformat
 import pytest
 
+from labkit import LabError
+from labkit._authoring import build
 from labkit._course import manifest, notebooks
 from support import labctl
 
@@ -60,3 +62,28 @@ def test_a_change_of_prose_rebuilds_without_a_run_and_keeps_the_outputs(checkout
     assert "Monday" in pools.solution.read_text()
     assert "Monday" in pools.handout.read_text()
     assert notebooks.code_cells(notebooks.read(pools.solution)) == notebooks.code_cells(before)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("course.toml", 'name = "tour"', "", "missing 1 required key: 'name'"),
+        ("course.toml", "core_minutes", "minutes", "unexpected key 'minutes'"),
+        ("course.toml", 'name = "tour"', 'name = "trip"', "has no lessons/00_trip/lesson.py"),
+        ("course.toml", '["all_at_once"]', '["together"]', "Make the two lists the same"),
+        ("lessons/00_tour/lesson.py", ' passes="all_at_once"', "", 'one marked passes="all_at'),
+        ("solutions/00_tour.ipynb", "Passed: all_at", "Not yet: all_at", "must show `Passed"),
+    ],
+)
+def test_an_authors_mistake_is_named(checkout, file, old, new, message):
+    replace(checkout / file, old, new)
+    with pytest.raises(LabError, match=message):
+        build.build(manifest.find(checkout, 0), lambda: pytest.fail("It ran."), rerun=False)
+
+
+def test_a_check_reads_its_settings_from_the_lesson(checkout):
+    lab = manifest.find(checkout, "scheduler")
+    replace(lab.text, "SILENCE = 8", "SILENCE = 21")
+    assert notebooks.constant(lab, "WATCHFUL")["scheduler.scheduler_health_check_threshold"] == 21
+    with pytest.raises(LabError, match="assign it just once"):
+        notebooks.constant(lab, "ABSENT")

@@ -70,9 +70,15 @@ class Entry:
 
 
 def entries(root: Path) -> list[Entry]:
-    return [
-        Entry(root, **lab) for lab in tomllib.loads((root / MANIFEST).read_text("utf-8"))["labs"]
-    ]
+    try:
+        labs = tomllib.loads((root / MANIFEST).read_text("utf-8"))["labs"]
+        return [Entry(root, **lab) for lab in labs]
+    except (tomllib.TOMLDecodeError, TypeError) as error:
+        cause = str(error).removeprefix("Entry.__init__() ").replace("positional argument", "key")
+        raise LabError(
+            f"{MANIFEST} cannot be read: {cause.replace('keyword argument', 'key')}. "
+            "docs/writing-a-lab.md shows a whole entry."
+        ) from None
 
 
 def find(root: Path, wanted: str | int) -> Entry:

@@ -38,6 +38,8 @@ def cells_of(text: Path) -> list[NotebookNode]:
 
 def source(lab: Entry) -> NotebookNode:
     """The solution without outputs."""
+    if not lab.text.is_file():
+        raise LabError(f"Lab {lab.number} has no {lab.text.relative_to(lab.root)}. Write it.")
     metadata = {
         "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
         "language_info": {"name": "python"},
