@@ -155,7 +155,7 @@ def judge_narrow_the_waiver(record: Record, arguments: Sequence[str]) -> str:
     _require_the_matrix(arguments)
     _require_the_emails(record)
     instances = Counter(task for task, _ in {(t.task_id, t.map_index) for t in record.tries})
-    for task, count in instances.items():
+    for task, count in sorted(instances.items()):
         if count > CAP and not task.endswith(TEST):
             raise NotYet(
                 seen=f"the right emails, but `{task}` has {count} task instances.",
