@@ -99,7 +99,7 @@ def inputs(lab: Entry) -> set[str]:
     lessons = {_relative(lab, each.text) for each in manifest.entries(lab.root)}
     try:
         code = _code(lab)
-    except (OSError, SyntaxError, ValueError):
+    except (LabError, OSError, SyntaxError, ValueError):
         return {GUARDRAILS, *lessons}
     # If the arguments cannot be read, they may name any lab.
     with contextlib.suppress(ValueError, TypeError, LabError):
