@@ -14,6 +14,7 @@ include_patterns = [
     "README.md",
     "docs/*.md",
     "guardrails/README.md",
+    "triage/README.md",
     "solutions/*.ipynb",
 ]
 # A warning fails the build, and these leave nothing broken. The README is reached by links alone.

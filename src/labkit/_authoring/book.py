@@ -136,7 +136,7 @@ class _Sources:
 def _groups_of_docs(root: Path) -> dict[str, list[str]]:
     """As the README has them: a table under each heading. Pages that it does not list come last."""
     present = sorted(path.relative_to(root).as_posix() for path in root.glob("docs/*.md"))
-    left = [*present, "guardrails/README.md", "CHANGELOG.md"]
+    left = [*present, "guardrails/README.md", "triage/README.md", "CHANGELOG.md"]
     groups = {}
     for section in (root / "README.md").read_text("utf-8").split("\n### ")[1:]:
         caption = section.partition("\n")[0]

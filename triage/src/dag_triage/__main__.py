@@ -1,0 +1,3 @@
+from dag_triage.cli import main
+
+main()

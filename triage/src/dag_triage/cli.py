@@ -1,0 +1,189 @@
+"""The command line."""
+
+import contextlib
+import io
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from difflib import get_close_matches
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from dag_triage import facts, survey
+from dag_triage.errors import NotFoundError, TriageError
+from dag_triage.model import FINISHED
+from dag_triage.report import as_json, terminal
+from dag_triage.report.result import FAILED, Result
+from dag_triage.sources import access
+from dag_triage.sources.api import Api
+from dag_triage.sources.rest import RestSource
+from dag_triage.sources.transport import Transport
+
+# Typer's own tracebacks can show local variables, and so a password.
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
+_FACTS = "What a Viewer cannot see"
+_TASK_LIMIT = "DAG_ID:TASK_ID=N"
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class Executor(StrEnum):
+    local = "local"
+    celery = "celery"
+    kubernetes = "kubernetes"
+
+
+class _PipedConsole(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+@app.callback()
+def _tool() -> None:
+    """Explains a running Airflow through its REST API. It only reads.
+
+    Sign in with DAG_TRIAGE_TOKEN, or with DAG_TRIAGE_USERNAME and DAG_TRIAGE_PASSWORD.
+    """
+
+
+@app.command()
+def why(
+    dag_id: Annotated[
+        str | None, typer.Argument(metavar="DAG_ID", help="Default: every DAG.")
+    ] = None,
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="RUN_ID", help="Default: every unfinished run.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(envvar=access.URL, help="The address of Airflow's UI.")
+    ] = None,
+    output: Annotated[Format, typer.Option("--format")] = Format.text,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every finding, and not only three of each kind.")
+    ] = False,
+    ca_file: Annotated[
+        Path | None, typer.Option(help="Trust the TLS certificates in this PEM file.")
+    ] = None,
+    executor: Annotated[Executor | None, typer.Option(rich_help_panel=_FACTS)] = None,
+    parallelism: Annotated[
+        int | None,
+        typer.Option(min=0, help="Of all schedulers together.", rich_help_panel=_FACTS),
+    ] = None,
+    worker: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="QUEUE,QUEUE=N",
+            help="A Celery worker's queues and processes. Give one for every worker.",
+            rich_help_panel=_FACTS,
+        ),
+    ] = None,
+    max_active_tis_per_dag: Annotated[
+        list[str] | None, typer.Option(metavar=_TASK_LIMIT, rich_help_panel=_FACTS)
+    ] = None,
+    max_active_tis_per_dagrun: Annotated[
+        list[str] | None, typer.Option(metavar=_TASK_LIMIT, rich_help_panel=_FACTS)
+    ] = None,
+) -> None:
+    """Explain every waiting task and run.
+
+    Exits 0 if every wait will end, 1 if one will not, 2 on an error, and 3 if it cannot tell.
+    """
+    given = facts.from_options(
+        executor.value if executor else None,
+        parallelism,
+        worker or (),
+        {
+            "max_active_tis_per_dag": max_active_tis_per_dag or (),
+            "max_active_tis_per_dagrun": max_active_tis_per_dagrun or (),
+        },
+    )
+    dag_id, run_id = (name if name is None else name.strip() for name in (dag_id, run_id))
+    with _connected(url, ca_file) as api, Console(stderr=True).status("Reading Airflow"):
+        source = RestSource(api)
+        notes = [] if dag_id is None else _notes(source, dag_id, run_id)
+        found = survey.explain(
+            source,
+            given,
+            None if dag_id is None else [dag_id],
+            lambda run: run_id in (None, run[1]),
+        )
+    if (health := found.snapshot.scheduler) and not health.alive:
+        notes.append("No scheduler sends heartbeats. Until one does, no run or task will start.")
+    result = Result(str(api.transport.url), api.release, found.snapshot, found.findings, notes)
+    try:
+        if output is Format.json:
+            as_json.write(result, sys.stdout)
+        else:
+            terminal.write(result, _PipedConsole(highlight=False), everything=everything)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # As after `| head`. Otherwise the exit code would be 1, which means "stuck".
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    raise typer.Exit(result.exit_code)
+
+
+@contextlib.contextmanager
+def _connected(url: str | None, ca_file: Path | None) -> Iterator[Api]:
+    address, sign_in = access.address(url), access.SignIn.from_environment(os.environ)
+    if address.scheme == "http" and sign_in.is_given and not access.is_loopback(address):
+        print(
+            "Warning: with http://, your sign-in crosses the network unencrypted.", file=sys.stderr
+        )
+    with contextlib.closing(Transport(address, ca_file)) as transport:
+        api = Api(transport, sign_in)
+        try:
+            api.connect()
+            yield api
+        except TriageError:
+            raise
+        except Exception as error:
+            problem = api.without_secrets(f"{type(error).__name__}: {error}")[:300]
+            raise TriageError(
+                f"dag-triage did not understand an answer from Airflow ({problem}). "
+                "Please report this, with the version of your Airflow."
+            ) from None
+
+
+def _notes(source: RestSource, dag_id: str, run_id: str | None) -> list[str]:
+    """Raises for a name that Airflow does not have, which must not pass for "nothing waits"."""
+    if dag_id in ("", "~") or run_id in ("", "~"):
+        raise TriageError("DAG_ID and RUN_ID must each be one name. Leave them out for all.")
+    if dag_id not in (dags := source.dags([dag_id])):
+        raise TriageError(f"This user may not read the DAG {dag_id}, if there is one.")
+    if (dag := dags[dag_id]) is None:
+        nearest = get_close_matches(dag_id, [name for name, _ in source.all_dags().rows()], n=1)
+        guess = f"Did you mean {nearest[0]}?" if nearest else "Check the name and the address."
+        raise TriageError(f"Airflow has no DAG called {dag_id}. {guess}")
+    notes = [f"{dag_id} is paused, so its schedule creates no run."] if dag.is_paused else []
+    if dag.is_stale:
+        notes.append(f"{dag_id} is stale: its file is gone or no longer imports.")
+    if run_id is not None:
+        try:
+            if (run := source.run(dag_id, run_id)).state in FINISHED:
+                notes.append(f"The run {run_id} has ended, with the state {run.state}.")
+        except NotFoundError:
+            raise TriageError(
+                f"{dag_id} has no run {run_id}. Leave RUN_ID out to see all its unfinished runs."
+            ) from None
+    return notes
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="dag-triage")
+    except TriageError as error:
+        print(f"dag-triage: {terminal.printable(str(error))}", file=sys.stderr)
+        sys.exit(FAILED)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(FAILED)

@@ -1,0 +1,1 @@
+"""Why each task waits. Pure functions of a `Snapshot`: nothing here reads from Airflow."""
