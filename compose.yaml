@@ -19,6 +19,8 @@ x-service: &service
     STACK_REDIS: redis:6379
     STACK_METRICS_BRIDGE: metrics-bridge:9125
     STACK_PROMETHEUS: prometheus:9090
+    STACK_API_SERVER_2: api-server-2:8080
+    STACK_AIRFLOW2_WEBSERVER: airflow2-webserver:8080
   volumes:
     - data:/stack
   stop_grace_period: 3s
@@ -127,6 +129,11 @@ services:
     profiles: [extras]
     command: scheduler-2
 
+  api-server-2:
+    <<: *extra
+    command: api-server-2
+    ports: ["127.0.0.1:${LABKIT_API_SERVER_2_PORT:-}:8080"]
+
   redis:
     <<: *extra
     command: redis
@@ -162,6 +169,22 @@ services:
     <<: *extra
     command: airflow2-dag-processor
     image: *airflow2-image
+
+  airflow2-triggerer:
+    <<: *extra
+    command: airflow2-triggerer
+    image: *airflow2-image
+
+  airflow2-worker:
+    <<: *extra
+    command: airflow2-worker
+    image: *airflow2-image
+
+  airflow2-webserver:
+    <<: *extra
+    command: airflow2-webserver
+    image: *airflow2-image
+    ports: ["127.0.0.1:${LABKIT_AIRFLOW2_WEBSERVER_PORT:-}:8080"]
 
 volumes:
   data:

@@ -4,11 +4,21 @@ CREATE SCHEMA as_airflow3;
 
 CREATE VIEW as_airflow3.dag AS SELECT *, NOT is_active AS is_stale FROM public.dag;
 
-CREATE VIEW as_airflow3.dag_run AS SELECT *, execution_date AS run_after FROM public.dag_run;
+CREATE VIEW as_airflow3.dag_run AS
+SELECT *, execution_date AS logical_date, execution_date AS run_after, NULL::int AS backfill_id
+FROM public.dag_run;
+
+-- A backfill is a process on Airflow 2, and has no row.
+CREATE VIEW as_airflow3.backfill AS
+SELECT 0 AS id, 0 AS max_active_runs, false AS is_paused WHERE false;
+
+CREATE VIEW as_airflow3.serialized_dag AS
+SELECT *, last_updated AS created_at FROM public.serialized_dag;
 
 CREATE VIEW as_airflow3.task_instance AS
 SELECT *, concat_ws('/', dag_id, run_id, task_id, map_index) AS id,
-       NULL::timestamptz AS scheduled_dttm, NULL::float AS retry_delay_override
+       NULL::timestamptz AS scheduled_dttm, NULL::float AS retry_delay_override,
+       (SELECT latest_heartbeat FROM public.job WHERE job.id = job_id) AS last_heartbeat_at
 FROM public.task_instance;
 
 CREATE VIEW as_airflow3.task_instance_history AS

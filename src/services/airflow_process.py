@@ -10,17 +10,20 @@ from typing import NoReturn
 from services import connections, settings
 
 COMMAND = (sys.executable, "-m", "airflow")
+#: Each has the role of the same name.
+USERS = ("admin", "viewer")
 
 
 def become(*arguments: str) -> NoReturn:
     if arguments[:1] == ("api-server",):
         passwords = settings.data_folder() / "secrets" / "users.json"
-        passwords.write_text(json.dumps({"admin": settings.secret("admin")}))
+        passwords.write_text(json.dumps({name: settings.secret(name) for name in USERS}))
     os.execve(sys.executable, [*COMMAND, *arguments], environment(database_through="pgbouncer"))
 
 
 def environment(*, database_through: str) -> dict[str, str]:
     config, data = settings.config_folder(), settings.data_folder()
+    service = os.environ["STACK_SERVICE"]
     api_host, api_port = settings.address("api-server")
     redis_host, redis_port = settings.address("redis")
     statsd_host, statsd_port = settings.address("metrics-bridge")
@@ -49,7 +52,7 @@ def environment(*, database_through: str) -> dict[str, str]:
         },
         "api": {
             "host": settings.bind_host(),
-            "port": str(api_port),
+            "port": str(settings.address(service)[1] if service == "api-server-2" else api_port),
             "secret_key": settings.secret("session"),
         },
         "api_auth": {"jwt_secret": settings.secret("jwt")},
@@ -69,6 +72,12 @@ def environment(*, database_through: str) -> dict[str, str]:
     }
 
 
+def python_path(*folders: str) -> str:
+    """With these folders of the configuration."""
+    ours = [str(settings.config_folder() / name) for name in folders]
+    return os.pathsep.join([os.environ["PYTHONPATH"], *ours])
+
+
 def variables(*sources: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     """The environment of either Airflow. Later sources win, and a lab's settings come last."""
     options = {
@@ -80,6 +89,7 @@ def variables(*sources: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return {
         **os.environ,
         **connections.to_mocks(None),
+        "PYTHONPATH": python_path("providers"),
         # So that PgBouncer and Postgres can say which component a connection belongs to.
         "PGAPPNAME": os.environ["STACK_SERVICE"],
         "PYTHONUNBUFFERED": "1",

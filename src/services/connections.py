@@ -22,6 +22,8 @@ def to_mocks(caller: Caller | None) -> dict[str, str]:
     return _variables(
         inventory_api=http(""),
         warehouse=http("/warehouse"),
+        # HttpOperator and the SQL operators each choose their hook by the connection's type.
+        warehouse_sql=http("/warehouse") | {"conn_type": "warehouse_model"},
         billing_api=http("/billing", {"X-Api-Key": "airflow"}),
         supplier=http("/supplier"),
         mail_api=http("/mail"),

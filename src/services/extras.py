@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from string import Template
 
-from services import airflow_process, settings
+from services import settings
 
 
 def run_redis() -> None:
@@ -21,9 +21,9 @@ def run_redis() -> None:
     os.execvp("redis-server", ["redis-server", str(config)])
 
 
-def run_worker() -> None:
+def worker_arguments() -> tuple[str, ...]:
     name = os.environ["STACK_SERVICE"]
-    airflow_process.become(
+    return (
         *("celery", "worker", "--skip-serve-logs"),
         f"--queues={settings.from_the_lab().get('queues', 'default')}",
         # Airflow uses neither, and each adds to the time that a worker takes to start.

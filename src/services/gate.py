@@ -23,7 +23,8 @@ QUIET_LOOPS = 3
 PATIENCE_SECONDS = 30
 
 #: settled: the peak is exact. impatient: it may be too low. cancelled: the run was stopped.
-Reason = Literal["settled", "impatient", "cancelled"]
+#: live: the gate was off, and the work took its real time.
+Reason = Literal["settled", "impatient", "cancelled", "live"]
 #: auto: release whenever settled. hold: only when told to. cancel: refuse every call.
 Mode = Literal["auto", "hold", "cancel"]
 
@@ -145,7 +146,7 @@ class Gate:
             self._summary = summary
             self._start_counting()
         held = {caller for holder in self._holders for caller in holder.callers}
-        if seen.starting or not (seen.running | seen.deferred) - waiting <= held:
+        if seen.starting or not (seen.running | seen.deferred) - seen.waiting - waiting <= held:
             self._quiet_loops, self._counted_to = 0, None
         elif self._counted_to is None:
             self._counted_to = seen.now

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from services import airflow2, airflow_process, database, extras, metadata, settings
 from services.shop import databases as shop_databases
 
-SECRETS = ("database", "admin", "control", "fernet", "jwt", "session")
+SECRETS = ("database", "admin", "viewer", "control", "fernet", "jwt", "session")
 
 
 def initialise() -> None:
@@ -32,8 +32,8 @@ def initialise() -> None:
 def _new_secret(name: str) -> str:
     if name == "fernet":
         return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
-    # People type the admin password.
-    return secrets.token_hex(8 if name == "admin" else 32)
+    # People type the users' passwords.
+    return secrets.token_hex(8 if name in airflow_process.USERS else 32)
 
 
 def run_mock_api() -> None:
@@ -68,13 +68,17 @@ SERVICES: dict[str, Callable[[], None]] = {
     "dag-processor": lambda: run_airflow("dag-processor"),
     "mock-api": run_mock_api,
     "scheduler-2": lambda: run_airflow("scheduler", "--skip-serve-logs"),
+    "api-server-2": lambda: run_airflow("api-server", "--apps=core"),
     "redis": extras.run_redis,
-    "worker-1": extras.run_worker,
-    "worker-2": extras.run_worker,
+    "worker-1": lambda: airflow_process.become(*extras.worker_arguments()),
+    "worker-2": lambda: airflow_process.become(*extras.worker_arguments()),
     "metrics-bridge": extras.run_bridge,
     "prometheus": extras.run_prometheus,
     "airflow2-scheduler": lambda: airflow2.run("scheduler", "--skip-serve-logs"),
     "airflow2-dag-processor": lambda: airflow2.run("dag-processor"),
+    "airflow2-triggerer": lambda: airflow2.run("triggerer", "--skip-serve-logs"),
+    "airflow2-worker": airflow2.run_worker,
+    "airflow2-webserver": airflow2.run_webserver,
     "cli": lambda: airflow_process.become(*sys.argv[2:]),
     "airflow2-cli": lambda: airflow2.become("-m", "airflow", *sys.argv[2:]),
     "airflow2-trigger": lambda: airflow2.become("-m", "trigger_runs", *sys.argv[2:]),

@@ -11,24 +11,44 @@ from services.caller import Caller
 #: The LocalExecutor's pipe holds about twice as many tasks. When it is full, the scheduler blocks.
 _BACKLOG_THAT_FITS = 16
 
+#: Airflow's default for max_dagruns_per_loop_to_schedule.
+_RUNS_PER_LOOP = 20
+#: These never call a resource, so nothing is gained by waiting for them to come to the gate.
+_WAIT_ELSEWHERE = [
+    *("ExternalTaskSensor", "TriggerDagRunOperator", "FileSensor"),
+    *("DateTimeSensor", "DayOfWeekSensor", "TimeDeltaSensor", "TimeSensor", "WaitSensor"),
+]
+
 # One statement, so that every column describes the same instant.
 _OBSERVE = """
 WITH live_run AS (
-    SELECT dag_run.*, dag.max_active_runs
-    FROM dag_run JOIN dag USING (dag_id)
-    WHERE state IN ('queued', 'running') AND run_after <= now() AND NOT (is_paused OR is_stale)
+    -- A backfill has a limit of its own. On Airflow 2 it is no work of the scheduler's.
+    SELECT dag_run.*, coalesce(backfill.max_active_runs, dag.max_active_runs) AS max_active_runs,
+           backfill.is_paused AS backfill_is_paused
+    FROM dag_run JOIN dag USING (dag_id) LEFT JOIN backfill ON backfill.id = backfill_id
+    WHERE state IN ('queued', 'running') AND run_after <= now()
+      AND NOT (dag.is_paused OR is_stale) AND (run_type <> 'backfill' OR backfill_id IS NOT NULL)
 ), running_run AS (
     SELECT * FROM live_run WHERE state = 'running'
+), examined_run AS (
+    -- The other runs take turns, but a backfill's always come in the same order, and last.
+    SELECT * FROM (
+        SELECT *, row_number() OVER (ORDER BY backfill_id IS NOT NULL, id) AS place
+        FROM running_run) ranked
+    WHERE (backfill_id IS NULL OR place <= %(runs_per_loop)s)
+      AND coalesce(logical_date <= now(), true)
 )
 SELECT
     (SELECT json_object_agg(id, json_build_array(dag_id, run_id, task_id, map_index, try_number))
      FROM task_instance WHERE state = 'running'),
     ARRAY(SELECT hostname FROM task_instance WHERE state = 'running'),
     ARRAY(SELECT queue FROM task_instance WHERE state = 'queued'),
-    EXISTS (SELECT FROM running_run WHERE last_scheduling_decision IS NULL)
-    OR EXISTS (SELECT FROM live_run WHERE state = 'queued' AND max_active_runs > (
-        SELECT count(*) FROM running_run WHERE running_run.dag_id = live_run.dag_id)),
-    (SELECT min(last_scheduling_decision) FROM running_run),
+    EXISTS (SELECT FROM examined_run WHERE last_scheduling_decision IS NULL)
+    OR EXISTS (SELECT FROM live_run
+               WHERE state = 'queued' AND backfill_is_paused IS NOT TRUE AND max_active_runs > (
+        SELECT count(*) FROM running_run WHERE running_run.dag_id = live_run.dag_id
+           AND running_run.backfill_id IS NOT DISTINCT FROM live_run.backfill_id)),
+    (SELECT min(last_scheduling_decision) FROM examined_run),
     concat(
         (SELECT array_agg(counts ORDER BY counts) FROM (
             SELECT live_run.id, task_instance.state, count(*)
@@ -37,7 +57,10 @@ SELECT
     now(),
     (SELECT json_agg(json_build_array(dag_id, run_id, task_id, map_index, try_number))
      FROM task_instance JOIN trigger ON trigger.id = trigger_id
-     WHERE state = 'deferred' AND starts_with(classpath, 'airflow.providers.http.'))
+     WHERE state = 'deferred' AND starts_with(classpath, 'airflow.providers.http.')),
+    -- One that does not have to wait ends sooner than this, and may let other tasks start.
+    ARRAY(SELECT id::text FROM task_instance WHERE state = 'running'
+          AND operator = ANY(%(wait_elsewhere)s) AND start_date < now() - interval '2 seconds')
 """
 
 
@@ -64,6 +87,8 @@ class Observation:
     now: datetime
     #: The tries for which the triggerer is making an HTTP request, or is about to.
     deferred: frozenset[Caller] = frozenset()
+    #: The running tries that wait for another DAG or for a time.
+    waiting: frozenset[Caller] = frozenset()
 
     @property
     def running(self) -> set[Caller]:
@@ -76,10 +101,9 @@ class Observation:
 
 
 async def observe(connection: psycopg.AsyncConnection, workers: Sequence[Worker]) -> Observation:
-    cursor = await connection.execute(_OBSERVE)
-    [
-        (tasks, hosts, queues, starting, examined_at, summary, now, deferred)
-    ] = await cursor.fetchall()
+    constants = {"runs_per_loop": _RUNS_PER_LOOP, "wait_elsewhere": _WAIT_ELSEWHERE}
+    [row] = await (await connection.execute(_OBSERVE, constants)).fetchall()
+    tasks, hosts, queues, starting, examined_at, summary, now, deferred, elsewhere = row
     running = {key: Caller(*task) for key, task in (tasks or {}).items()}
     free = [each for each in workers if hosts.count(f"{each.service}.localhost") < each.processes]
     # A queued task is on its way only if a worker with a free process will take it.
@@ -89,4 +113,5 @@ async def observe(connection: psycopg.AsyncConnection, workers: Sequence[Worker]
         # The scheduler may be blocked until a worker comes free, so it cannot be waited for.
         starting, examined_at = False, None
     callers = frozenset(Caller(*task) for task in deferred or ())
-    return Observation(running, starting, examined_at, summary, now, callers)
+    waiting = frozenset(running[key] for key in elsewhere)
+    return Observation(running, starting, examined_at, summary, now, callers, waiting)

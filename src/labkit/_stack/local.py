@@ -52,9 +52,9 @@ class LocalRuntime(Runtime):
 
     def add(self, extras: Sequence[str]) -> None:
         for extra in extras:
-            with self._server() as server:
-                server.supervisor.clearProcessLogs(extra)
-            (self._data / "logs" / f"{extra}.log.1").unlink(missing_ok=True)
+            # supervisord clears only a running program's log. An old one would say "ready".
+            for log in (self._data / "logs").glob(f"{extra}.log*"):
+                log.unlink()
             self.revive(extra)
 
     def remove(self, extra: str) -> None:

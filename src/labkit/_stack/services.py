@@ -18,7 +18,7 @@ class Service:
     #: A lab may kill it, or restart it with other settings. Every extra allows that.
     restartable: bool = False
     celery_worker: bool = False
-    #: It reads DAG files, to parse them or to start a task.
+    #: It reads DAG files for Airflow 3, to parse them or to start a task.
     reads_dags: bool = False
     #: An extra is ready when its log has this text, or without one when it has a row in `job`.
     ready_line: str | None = None
@@ -26,9 +26,15 @@ class Service:
     log_megabytes: int = 10
 
 
-def _celery_worker(name: str) -> Service:
-    ready = f"celery@{name} ready"
-    return Service(name, "extra", airflow=3, celery_worker=True, reads_dags=True, ready_line=ready)
+def _celery_worker(name: str, airflow: Literal[2, 3] = 3) -> Service:
+    ready, reads = f"celery@{name} ready", airflow == 3
+    return Service(
+        name, "extra", airflow=airflow, celery_worker=True, reads_dags=reads, ready_line=ready
+    )
+
+
+def _web_server(name: str, airflow: Literal[2, 3], ready_line: str) -> Service:
+    return Service(name, "extra", 8080, published=True, airflow=airflow, ready_line=ready_line)
 
 
 # Those that always run are in the order in which they become healthy.
@@ -42,8 +48,9 @@ _ROWS = (
     Service("api-server", "always", 8080, published=True, airflow=3),
     Service("dag-processor", "always", airflow=3, restartable=True, reads_dags=True),
     Service("scheduler", "always", airflow=3, restartable=True, reads_dags=True),
-    Service("triggerer", "always", airflow=3),
+    Service("triggerer", "always", airflow=3, restartable=True),
     Service("scheduler-2", "extra", airflow=3, reads_dags=True),
+    _web_server("api-server-2", 3, "Uvicorn running on"),
     Service("redis", "extra", 6379, ready_line="Ready to accept connections"),
     _celery_worker("worker-1"),
     _celery_worker("worker-2"),
@@ -53,6 +60,9 @@ _ROWS = (
     ),
     Service("airflow2-scheduler", "extra", airflow=2, ready_line="Adopting or resetting orphaned"),
     Service("airflow2-dag-processor", "extra", airflow=2, ready_line="Starting the Dag Processor"),
+    Service("airflow2-triggerer", "extra", airflow=2, ready_line="Starting the triggerer"),
+    _celery_worker("airflow2-worker", 2),
+    _web_server("airflow2-webserver", 2, "Booting worker"),
 )
 TABLE = {row.name: row for row in _ROWS}
 

@@ -181,7 +181,7 @@ class Stack:
 
     @cached_property
     def _secrets(self) -> dict[str, str]:
-        listing = ["sh", "-c", "cd secrets && grep . admin control database"]
+        listing = ["sh", "-c", "cd secrets && grep . admin viewer control database"]
         lines = self.runtime.execute("postgres", listing).output.splitlines()
         return dict(line.split(":", 1) for line in lines)
 

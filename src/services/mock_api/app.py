@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 
 from services import settings
 from services.mock_api import billing, control, inventory, mail, statements, supplier
-from services.mock_api.holding import databases, gate, watched, watching
+from services.mock_api.holding import databases, gate, live, watched, watching
 from services.mock_api.pace import Pace, WakeOnRequest
 from services.mock_api.request_log import LogRequests
 from services.scheduler_watch import observe
@@ -37,9 +37,12 @@ async def watch() -> None:
                 while database == watched.database:
                     seen = await observe(metadata, watched.workers)
                     await databases.look(seen.tries)
-                    gate.update(seen, waiting=supplier.supplier.waiting)
+                    live.catch_up()
+                    # In live mode nobody comes to the gate. It still tells when a run has settled.
+                    absent = seen.running | seen.deferred if live.on else supplier.supplier.waiting
+                    gate.update(seen, waiting=absent)
                     await databases.act()
-                    if not seen.idle:
+                    if live.busy or not seen.idle:
                         pace.wake()
                     await pace.pause()
                 continue

@@ -50,6 +50,11 @@ class Billing:
 
     def begin(self) -> None:
         """Full allowances and an empty ledger."""
+        self.apply_settings()
+        self._receipts: dict[tuple[str | None, str], tuple[Charge, int]] = {}
+        self.ledger: list[dict[str, object]] = []
+
+    def apply_settings(self) -> None:
         limits = self.settings.model_dump(include={"requests", "window", "concurrent"})
         self._limiters = {key: Limiter(**limits) for key in KEYS}
         form = self.settings.retry_after
@@ -57,8 +62,6 @@ class Billing:
         self._error_every = self.settings.error_every
         self.statuses = self.settings.statuses
         self._subjects: set[Hashable] = set()
-        self._receipts: dict[tuple[str | None, str], tuple[Charge, int]] = {}
-        self.ledger: list[dict[str, object]] = []
 
     @contextlib.contextmanager
     def admitted(self, request: Request) -> Iterator[Call]:

@@ -10,9 +10,11 @@ from pydantic import Field
 from services import settings
 from services.gate import Mode
 from services.mock_api import billing as billing_api
+from services.mock_api import inventory as inventory_api
 from services.mock_api import supplier as supplier_api
 from services.mock_api.billing import billing
-from services.mock_api.holding import Watched, databases, gate, warehouse, watched, watching
+from services.mock_api.holding import Watched, databases, gate, live, warehouse, watched, watching
+from services.mock_api.inventory import inventory
 from services.mock_api.request_log import calls
 from services.mock_api.supplier import supplier
 from services.shop.databases import restore_rows
@@ -41,11 +43,20 @@ async def begin() -> dict[str, int]:
 @router.post("/restore", status_code=204)
 async def restore() -> None:
     """Every setting and every row as at the start."""
+    live.switch(False)
+    inventory.configure(inventory_api.Settings())
     warehouse.settings, billing.settings = rules.Settings(), billing_api.Settings()
     supplier.settings = supplier_api.Settings()
     await begin()
     await databases.resume_replica()
     await restore_rows()
+
+
+@router.post("/live", status_code=204)
+async def go_live() -> None:
+    """Until the next `restore`."""
+    live.switch(True)
+    await begin()
 
 
 @router.get("/record")
@@ -62,12 +73,15 @@ async def read_record(after: int = 0) -> dict[str, object]:
 
 @router.get("/gate")
 async def read_gate() -> dict[str, object]:
-    return {name: getattr(gate, name) for name in ("held", "settled", "impatient", "deadlocked")}
+    names = ("held", "settled", "impatient", "deadlocked")
+    return {name: getattr(gate, name) for name in names} | {"live": live.on}
 
 
 @router.put("/gate", status_code=204)
 async def set_gate(mode: Annotated[Mode, Body(embed=True)]) -> None:
     gate.set_mode(mode)
+    if mode == "cancel":
+        live.cancel()
 
 
 @router.put("/gate/watched", status_code=204)
@@ -83,19 +97,32 @@ async def release_gate() -> None:
     gate.release()
 
 
+# A setting applies from the next `begin`. `now` is for the runs that come without one.
+
+
+@router.put("/inventory", status_code=204)
+async def configure_inventory(wanted: inventory_api.Settings) -> None:
+    inventory.configure(wanted)
+
+
 @router.put("/billing", status_code=204)
-async def configure_billing(wanted: billing_api.Settings) -> None:
+async def configure_billing(wanted: billing_api.Settings, now: bool = False) -> None:
     billing.settings = wanted
+    if now:
+        billing.apply_settings()
 
 
 @router.put("/supplier", status_code=204)
-async def configure_supplier(wanted: supplier_api.Settings) -> None:
+async def configure_supplier(wanted: supplier_api.Settings, now: bool = False) -> None:
     supplier.settings = wanted
+    if now:
+        supplier.apply_settings()
 
 
 @router.put("/warehouse", status_code=204)
-async def configure_warehouse(wanted: rules.Settings) -> None:
+async def configure_warehouse(wanted: rules.Settings, now: bool = False) -> None:
     warehouse.settings = wanted
+    warehouse.begins_when_idle = now
 
 
 @router.post("/warehouse/forecast")

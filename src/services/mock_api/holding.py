@@ -8,8 +8,10 @@ from typing import Literal
 from fastapi import HTTPException, Request
 
 from services.gate import Gate, HeldCalls, Ticket
+from services.mock_api.live import CALL_SECONDS, LiveMode
 from services.mock_api.request_log import Call
 from services.scheduler_watch import Worker
+from services.shared_capacity import SharedCapacity
 from services.shop.watch import DatabaseWatch
 from services.warehouse.clock import GatedWarehouse
 
@@ -30,12 +32,23 @@ watching = asyncio.Event()
 held_calls, databases, warehouse = HeldCalls(), DatabaseWatch(), GatedWarehouse()
 # The warehouse comes last, so that other work takes none of its time.
 gate = Gate([held_calls, databases, warehouse])
+live = LiveMode(databases, warehouse)
 
 
-async def hold(request: Request) -> None:
-    """Return when the gate opens. A call that no task made is not held."""
+async def hold(
+    request: Request, api: SharedCapacity = live.other_apis, seconds: float = CALL_SECONDS
+) -> None:
+    """Return when the gate opens, or in live mode when `api` has done `seconds` of work.
+
+    A call that no task made is not held.
+    """
     call: Call = request.state.call
-    if call.caller is not None:
+    if call.caller is None:
+        return
+    if live.on:
+        ticket = api.add(seconds, max(call.workers, 1))
+        await wait_for(ticket, request, withdraw=lambda: api.withdraw(ticket))
+    else:
         ticket = held_calls.hold(call.caller)
         await wait_for(ticket, request, withdraw=lambda: held_calls.withdraw(ticket))
 

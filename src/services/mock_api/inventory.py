@@ -4,15 +4,36 @@ import zlib
 from datetime import date
 
 from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field
 
-from services.mock_api.holding import hold
+from services.mock_api.holding import hold, live
 
+
+class Settings(BaseModel):
+    """They matter only in live mode."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    workers: int = Field(default=8, ge=1, le=1000)
+    seconds: float = Field(default=2, gt=0, le=3600)
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.configure(Settings())
+
+    def configure(self, settings: Settings) -> None:
+        live.inventory.catch_up()
+        live.inventory.capacity, self.seconds = settings.workers, settings.seconds
+
+
+inventory = Inventory()
 router = APIRouter()
 
 
 async def _work(request: Request, *, workers: int) -> None:
     request.state.call.workers = workers
-    await hold(request)
+    await hold(request, live.inventory, inventory.seconds)
 
 
 def _figure(key: str) -> int:

@@ -20,6 +20,9 @@ async def run_statement(
     response: Response,
     statement: Annotated[str, Body(embed=True, max_length=MAX_STATEMENT)],
 ) -> dict[str, object]:
+    if warehouse.live and len(warehouse.model.queries) >= MAX_QUERIES:
+        warehouse.begins_when_idle = True
+    warehouse.prepare()
     try:
         rules.demand(statement, warehouse.model.settings)
     except ValueError as error:

@@ -35,12 +35,15 @@ class Supplier:
 
     def begin(self) -> None:
         """No file has arrived, or has been asked for."""
-        self._plan = self.settings
-        self._requests: Counter[str] = Counter()
+        self.apply_settings()
         #: When each file arrived, or will.
         self.arrivals: dict[str, float] = {}
         #: The tries whose latest request got no file.
         self.waiting: set[Caller] = set()
+
+    def apply_settings(self) -> None:
+        self._plan = self.settings
+        self._requests: Counter[str] = Counter()
 
     def status(self, name: str) -> int:
         self._requests[name] += 1

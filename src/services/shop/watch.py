@@ -23,6 +23,8 @@ _ACTIVITY = """
     FROM pg_stat_activity WHERE usename = ANY(%s) AND state <> 'idle'"""
 #: How docker/plugins/caller_identity.py begins a task's application name.
 _TRY_ID = re.compile(r"[0-9a-f-]{36} ")
+#: In live mode nothing begins a new history, and each change is a wave.
+_KEPT_ROWS = 20_000
 _TERMINATE = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = ANY(%s)"
 
 
@@ -40,11 +42,14 @@ class Use(NamedTuple):
 class DatabaseWatch(Holder):
     def __init__(self) -> None:
         self._links: dict[str, psycopg.AsyncConnection] = {}
+        #: In live mode the lock is given up, and nobody waits for the gate.
+        self.live = False
+        self._locked = False
         self._due: Release | None = None
         self._uses: dict[Use, float] = {}
         self._past: list[dict[str, Any]] = []
         self._wave: list[dict[str, Any]] = []
-        self._waves = 0
+        self._waves, self._wave_began = 0, 0.0
         #: The application names of clients that came to the gate without a task's identity.
         self.unknown_clients: set[str] = set()
 
@@ -53,35 +58,35 @@ class DatabaseWatch(Holder):
         async with contextlib.AsyncExitStack() as links:
             for name, place in (_PLACES | {"pgbouncer": ("pgbouncer", "pgbouncer")}).items():
                 self._links[name] = await links.enter_async_context(await databases.connect(*place))
-            for name in _PLACES:
-                await self._links[name].execute("SELECT pg_advisory_lock(1)")
+            self._locked = False
+            await self._follow_the_mode()
             yield
 
     @property
     def callers(self) -> list[Caller]:
+        if self.live:
+            return []
         return [u.caller for u in self._uses if u.at_gate or u.state in ("blocked", "waiting")]
 
     @property
     def summary(self) -> Hashable:
-        return frozenset(self._uses)
+        return None if self.live else frozenset(self._uses)
 
     @property
     def can_release(self) -> bool:
-        return any(use.at_gate for use in self._uses)
+        return not self.live and any(use.at_gate for use in self._uses)
 
     def take_stock(self) -> None:
         self._wave = [
             use.caller._asdict()
             | {"database": use.database, "state": use.state, "wave": self._waves + 1}
-            | {"start": since, "end": None, "released": None}
+            | {"start": max(since, self._wave_began), "end": None, "released": None}
             for use, since in self._uses.items()
         ]
 
     def release(self, release: Release) -> None:
-        if self._wave:
-            self._past += [r | {"end": release.at, "released": release.reason} for r in self._wave]
-            self._waves += 1
-        self._wave, self._uses, self._due = [], {}, release
+        self._end_wave(release)
+        self._uses, self._due = {}, release
 
     def history(self) -> list[dict[str, Any]]:
         """Every connection of every wave: each time that the run had settled."""
@@ -91,14 +96,21 @@ class DatabaseWatch(Holder):
         uses = await self._read(tries) if tries else []
         # A release that came in meanwhile has made this reading old.
         if self._due is None:
-            self._uses = {use: self._uses.get(use, time.time()) for use in uses}
+            changed, now = set(uses) != self._uses.keys(), time.time()
+            self._uses = {use: self._uses.get(use, now) for use in uses}
+            if self.live and changed:
+                self._end_wave(Release("live", now))
+                self._wave_began = now
+                del self._past[:-_KEPT_ROWS]
+                self.take_stock()
 
     async def act(self) -> None:
         """Carry out the latest release."""
+        await self._follow_the_mode()
         release, self._due = self._due, None
         if release and release.reason == "cancelled":
             await self._disconnect_tasks()
-        elif release:
+        elif release and self._locked:
             # Those who wait get the lock in between. Whoever comes later queues behind us.
             for name in _PLACES:
                 await self._links[name].execute("SELECT pg_advisory_unlock(1), pg_advisory_lock(1)")
@@ -112,6 +124,19 @@ class DatabaseWatch(Holder):
     async def resume_replica(self) -> None:
         await self._links["orders_replica"].execute("SELECT pg_wal_replay_resume()")
 
+    def _end_wave(self, release: Release) -> None:
+        if self._wave:
+            self._past += [r | {"end": release.at, "released": release.reason} for r in self._wave]
+            self._waves += 1
+        self._wave = []
+
+    async def _follow_the_mode(self) -> None:
+        if self._locked == self.live:
+            self._locked = not self.live
+            change = "pg_advisory_lock" if self._locked else "pg_advisory_unlock"
+            for name in _PLACES:
+                await self._links[name].execute(f"SELECT {change}(1)")
+
     async def _disconnect_tasks(self) -> None:
         for server in ("orders", "orders_replica"):
             await self._links[server].execute(_TERMINATE, [_ROLES])
@@ -124,7 +149,7 @@ class DatabaseWatch(Holder):
         for server, suffix in (("orders", ""), ("orders_replica", "_replica")):
             for row in await self._rows(server, _ACTIVITY, [_ROLES]):
                 at_gate = row["wait_event"] == "advisory"
-                if at_gate and not _TRY_ID.match(row["application_name"]):
+                if at_gate and not self.live and not _TRY_ID.match(row["application_name"]):
                     self.unknown_clients.add(row["application_name"])
                 if who := caller(row):
                     state = "running" if row["state"] == "active" else "idle in transaction"

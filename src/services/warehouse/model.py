@@ -74,13 +74,18 @@ class Warehouse:
             self._end(query, "cancelled")
             self._admit()
 
-    def step(self) -> bool:
-        """Move to the next event. False if the warehouse has suspended, so that none will come."""
+    def step(self, until: Fraction | None = None) -> bool:
+        """Move to the next event, or to `until` if that is sooner.
+
+        False if the warehouse has suspended, so that no event will come.
+        """
         speeds = {query: self._speed(query) for query in self._running}
         events = [self.now + query.left / speed for query, speed in speeds.items() if speed]
         events += [self._stop_time(cluster) for cluster in self._idle()]
         if self._queue and self.settings.queue_timeout:
             events.append(self._queue[0].submitted + self.settings.queue_timeout)
+        if until is not None:
+            events.append(until)
         if not events:
             return False
         elapsed = min(events) - self.now
