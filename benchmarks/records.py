@@ -1,4 +1,4 @@
-"""Prints the CPU seconds of each operation on a record or a snapshot. It needs no stack.
+"""Prints the CPU seconds of each operation on a record. It needs no stack.
 
 Ten times the rows should take about ten times as long. Other sizes can be given as arguments.
 """
@@ -13,8 +13,8 @@ from unittest.mock import Mock, patch
 
 import matplotlib.pyplot as plt
 
-from labkit._control.sql_source import _task_settings, _warehouse
-from labkit._evidence import delays, timeline, why
+from labkit._control.sql_source import _ready_times, _warehouse
+from labkit._evidence import delays, pool_timeline, timeline
 from labkit._evidence.record import Record, Stint, Try
 from labkit._notebook.run_results import RunResults
 from labkit._resources.calls import Call
@@ -43,32 +43,19 @@ def made_up(rows: int) -> Record:
     return Record(0, rows, ("success",), *logs, (), {"a": rows}, (), lost_a_try=False)
 
 
-def snapshot(rows: int) -> why.Snapshot:
-    """All tasks are different. Each ten have their own DAG, run and pool."""
-    states = ("running", "scheduled", "queued", "scheduled", None)
-    tasks = [
-        why.Task(f"d{n // 10}", "r", f"t{n}", states[n % 5], f"d{n // 10}", 1, 1, None, "q", "s")
-        for n in range(rows)
-    ]
-    runs = {(t.dag_id, t.run_id): why.DagRun("running", False, False, 2, 1, {}) for t in tasks}
-    pools = {task.pool: why.Pool(4, include_deferred=False) for task in tasks}
-    return why.Snapshot(runs, tasks, pools, 32, False, [why.Worker("s", 32, None)])
-
-
 def draw(record: Record) -> None:
     with patch.object(plt, "show", lambda: plt.gcf().savefig(io.BytesIO())):
         timeline.show(record, limit=None, title=None, task_ids=None)
 
 
 def operations(rows: int) -> dict[str, Callable[[], object]]:
-    record, waiting = made_up(rows), snapshot(rows)
+    record = made_up(rows)
     warehouse, queries = record.warehouse, record.warehouse.queries
     log = vars(warehouse) | {"bill": vars(warehouse.bill), "ticks": [(n, n) for n in range(rows)]}
+    log["live_since"] = None
     log["queries"] = [{k: v for k, v in vars(each).items() if k != "ready"} for each in queries]
     tries = [vars(each) for each in record.tries]
-    chain = [
-        {"__var": {"task_id": f"{n}", "downstream_task_ids": [f"{n + 1}"]}} for n in range(rows)
-    ]
+    runs = [{"dag_id": "dag", "run_id": "run", "due": 0}]
     bare = replace(record, calls=(), connections=(), warehouse=replace(warehouse, queries=()))
     charges = tuple(replace(each, path="/billing/a") for each in record.calls)
     pokes = tuple(
@@ -91,7 +78,10 @@ def operations(rows: int) -> dict[str, Callable[[], object]]:
         "`Record.slot_seconds`": lambda: record.slot_seconds,
         "`delays.unfinished`": lambda: delays.unfinished(record),
         "`delays.why_inexact`": lambda: delays.why_inexact(record),
-        "`why.stalls`": lambda: why.stalls(waiting, list(waiting.runs)),
+        "`Record.peak_tasks`": lambda: record.peak_tasks,
+        "`pool_timeline.slots`": lambda: pool_timeline.slots(
+            pool_timeline.holds(record, record, "pool", include_deferred=True)
+        ),
         "`load.peak_workers`": lambda: load.peak_workers(record.calls),
         "`load.first_slack`": lambda: load.first_slack(record.calls, 1),
         "`history.peak_nodes`": lambda: history.peak_nodes(queries),
@@ -100,8 +90,7 @@ def operations(rows: int) -> dict[str, Callable[[], object]]:
         "`connections.first_slack`": lambda: connections.first_slack(
             record.connections, {"orders": 1}
         ),
-        "`sql_source._warehouse`": lambda: _warehouse(log, tries),
-        "`sql_source._task_settings`": lambda: _task_settings(chain),
+        "`sql_source._warehouse`": lambda: _warehouse(log, _ready_times(tries, runs)),
         f"{len(TABLES)} tables of a run": lambda: [getattr(results, name) for name in TABLES],
         **{f"Timeline: {name}": partial(draw, each) for name, each in pictures.items()},
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from random import Random
 from typing import Any, NamedTuple
 
+from labkit._control.experiment import MovingTask
 from labkit._course import deployment
 from labkit._course.checking import judging, shop_data
 from labkit._course.checking.check_context import CheckContext
@@ -12,7 +13,6 @@ from labkit._course.exercise import Repair
 from labkit._course.incident_folder import DAG_IDS
 from labkit._course.verdict import NotYet
 from labkit._evidence.record import Record
-from labkit._evidence.why import Task
 from labkit._polling import Deadline
 from labkit._resources.databases import connections
 from labkit._resources.inventory import load
@@ -211,7 +211,7 @@ def _require_no_waiting_in_a_shared_pool(record: Record, counting_deferred: Set[
             )
 
 
-def _waits_for_no_file(record: Record, task: Task) -> bool:
+def _waits_for_no_file(record: Record, task: MovingTask) -> bool:
     return not record.arrivals and any(poke.task_id == task.task_id for poke in record.pokes)
 
 

@@ -11,12 +11,12 @@ from labkit._errors import DagImportError, LabError, StackBusyError, StackError
 
 if TYPE_CHECKING:
     from labkit._course.incident import Incident
-    from labkit._course.lab import Lab, start
+    from labkit._course.lab import Lab, connect, start
     from labkit._course.verdict import Verdict
     from labkit._notebook.airflow2 import Airflow2
     from labkit._notebook.dag_folder import DagFolder
     from labkit._notebook.guardrails import Guardrails
-    from labkit._notebook.mocks import BillingApi, Supplier, Warehouse
+    from labkit._notebook.mocks import BillingApi, InventoryApi, Supplier, Warehouse
     from labkit._notebook.pools import Pools
     from labkit._notebook.prometheus import Prometheus
     from labkit._notebook.run import Run
@@ -29,6 +29,7 @@ __all__ = [
     "DagImportError",
     "Guardrails",
     "Incident",
+    "InventoryApi",
     "Lab",
     "LabError",
     "Pools",
@@ -40,6 +41,7 @@ __all__ = [
     "Supplier",
     "Verdict",
     "Warehouse",
+    "connect",
     "start",
 ]
 
@@ -50,6 +52,7 @@ _HOMES = {
     "DagFolder": "_notebook.dag_folder",
     "Guardrails": "_notebook.guardrails",
     "Incident": "_course.incident",
+    "InventoryApi": "_notebook.mocks",
     "Lab": "_course.lab",
     "Pools": "_notebook.pools",
     "Prometheus": "_notebook.prometheus",
@@ -58,6 +61,7 @@ _HOMES = {
     "Supplier": "_notebook.mocks",
     "Verdict": "_course.verdict",
     "Warehouse": "_notebook.mocks",
+    "connect": "_course.lab",
     "start": "_course.lab",
 }
 

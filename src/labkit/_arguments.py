@@ -5,7 +5,7 @@ import inspect
 import json
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -22,6 +22,7 @@ _NAMES: dict[object, str] = {
     float: "a number",
     bool: "True or False",
     timedelta: "a timedelta",
+    date: "a date or a datetime",
     NoneType: "None",
     Mapping: "a dictionary",
     Callable: "a function",
@@ -29,7 +30,7 @@ _NAMES: dict[object, str] = {
 }
 _ADVICE = {
     "dag_ids": 'Name each DAG by its id, as in `lab.run("backfill")`.',
-    "run": 'lab.why takes a run, as in `run = lab.trigger("my_dag"); lab.why(run)`.',
+    "run": "lab.why takes a run, a DAG's id, or nothing for every unfinished run.",
     "table": "lab.plot takes a DataFrame.",
     "services": 'Give a dictionary, like {"scheduler": {"core.parallelism": 8}, "redis": {}}.',
     "slots": "That is not a size for a pool.",

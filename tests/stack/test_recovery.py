@@ -82,17 +82,22 @@ def test_one_timeout_covers_all_the_dags_of_a_call(lab):
 
 
 @pytest.mark.slow(seconds=90)
-def test_why_says_that_it_does_not_know_airflow_2(lab):
+def test_why_and_a_logical_date_on_airflow_2(lab):
     lab.services.configure({"airflow2-scheduler": {}})
     source = """
 from airflow import DAG
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.http.operators.http import HttpOperator
 
 with DAG("both", schedule=None):
-    HttpOperator(task_id="t", http_conn_id="inventory_api", method="GET", endpoint="/stock/a")
+    HttpOperator(
+        task_id="t", http_conn_id="inventory_api", method="GET", endpoint="/exports/{{ ds }}"
+    ) >> SQLExecuteQueryOperator(task_id="after", conn_id="warehouse_sql", sql="SELECT 1")
 """
     lab.dag("both", source)
-    run = lab.airflow2.trigger("both")
-    assert run.in_flight == 1
-    with pytest.raises(labkit.LabError, match="this run is on Airflow 2"):
-        lab.why(run)
+    lab.airflow2.trigger("both", logical_date="2026-03-01")
+    run = lab.airflow2.trigger("both", logical_date="2026-03-01")
+    assert list(run.calls.path) == ["/exports/2026-03-01"]
+    assert list(lab.why(run).limit) == ["upstream"]
+    run.wait()
+    assert (run.state, list(run.queries.statement)) == ("success", ["SELECT 1"])

@@ -98,7 +98,7 @@ def test_a_mistake_gets_a_message_that_names_the_fix(lab):
         (lambda: lab.run("lookup"), "Did you mean lookups"),
         (lambda: lab.run(["lookups"]), "Name each DAG by its id"),
         (lambda: lab.run("lookups", conf={"a": {1}}), "JSON"),
-        (lambda: lab.why("lookups"), "takes a run"),
+        (lambda: lab.why(["lookups"]), "takes a run"),
         (lambda: lab.pools.set("api", "8"), "whole number"),
         (lambda: lab.pools.set("api", -2), "-1 for no limit"),
         (lambda: lab.pools.set("", 1), "1 to 256"),

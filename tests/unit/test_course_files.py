@@ -118,6 +118,7 @@ def test_the_reference_lists_every_public_name():
         "lab.prometheus": labkit.Prometheus,
         "lab.airflow2": labkit.Airflow2,
         "lab.guardrails": labkit.Guardrails,
+        "lab.inventory": labkit.InventoryApi,
         "incident": labkit.Incident,
         "run": labkit.Run,
     }

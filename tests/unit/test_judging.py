@@ -8,7 +8,7 @@ from labkit._control.experiment import UnknownCallerError
 from labkit._course.checking import judging
 from labkit._course.verdict import Inconclusive, NotYet
 from labkit._evidence.record import Resize
-from labkit._evidence.why import Stall
+from labkit._evidence.stalls import Stall
 from records import call, connection, one_try, record
 
 OUTSIDE = call("/stock/outside", task_id=None, service=None)

@@ -8,6 +8,8 @@ from labkit._clients.http import ServiceHttp
 from labkit._errors import LabError
 from labkit._stack.stack import Stack
 
+Mock = Literal["inventory", "warehouse", "billing", "supplier"]
+
 
 @dataclass(frozen=True)
 class GateState:
@@ -18,6 +20,8 @@ class GateState:
     impatient: bool
     #: Settled, and the running tasks are all waiting for each other's connections or locks.
     deadlocked: bool
+    #: The gate holds nothing, and work takes real time.
+    live: bool
 
 
 class Mocks:
@@ -31,6 +35,10 @@ class Mocks:
 
     def restore(self) -> None:
         self._send("POST", "/control/restore")
+
+    def go_live(self) -> None:
+        """Until the next `restore`."""
+        self._send("POST", "/control/live")
 
     def record(self, *, after_call: int) -> dict[str, Any]:
         return dict(self._send("GET", "/control/record", params={"after": after_call}))
@@ -48,10 +56,9 @@ class Mocks:
     def release(self) -> None:
         self._send("POST", "/control/gate/release")
 
-    def configure(
-        self, mock: Literal["warehouse", "billing", "supplier"], settings: Mapping[str, Any]
-    ) -> None:
-        self._send("PUT", f"/control/{mock}", json=settings)
+    def configure(self, mock: Mock, settings: Mapping[str, Any], *, now: bool) -> None:
+        """Unless `now`, the settings wait for the next `begin`."""
+        self._send("PUT", f"/control/{mock}", json=settings, params={"now": now})
 
     def forecast(self, queries: int, pools: list[int]) -> list[dict[str, Any]]:
         body = {"queries": queries, "pools": pools}

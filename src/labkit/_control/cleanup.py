@@ -1,7 +1,9 @@
 """Stops runs, and takes the stack back to how it started."""
 
+from collections.abc import Collection
 from typing import Literal
 
+from dag_triage.model import RunKey
 from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
 from labkit._clients.database import LOCK_HOLDER
@@ -14,11 +16,21 @@ from labkit._stack.services import AIRFLOW2, SERVICES
 DEFAULT_POOL = "default_pool"
 STOP_SECONDS = 90
 PATCH_SECONDS = 45
-# Airflow 2 runs here without its webserver, so there is no REST API to ask.
+# Airflow 2 usually runs here without its webserver, so there is no REST API to ask.
 _FAIL_AIRFLOW2_RUNS = """
-    UPDATE public.dag_run SET state = 'failed' WHERE state IN ('queued', 'running');
+    WITH runs AS (
+        UPDATE public.dag_run SET state = 'failed' WHERE state IN ('queued', 'running')
+        AND (%(all)s OR dag_id || '/' || run_id = ANY(%(runs)s)))
     UPDATE public.task_instance SET state = 'failed', end_date = now()
-    WHERE state IN ('scheduled', 'queued', 'running', 'up_for_retry', 'up_for_reschedule')"""
+    WHERE state IN ('scheduled', 'queued', 'running', 'deferred', 'up_for_retry',
+                    'up_for_reschedule')
+      AND (%(all)s OR dag_id || '/' || run_id = ANY(%(runs)s))"""
+# A task can start just as its run is failed, so this looks at tasks as well as runs.
+_UNSTOPPED = """
+    SELECT dag_id, run_id, run_type = 'scheduled' AND queued_at > %s AS scheduled_meanwhile
+    FROM dag_run WHERE state IN ('queued', 'running') OR (dag_id, run_id) IN (
+        SELECT dag_id, run_id FROM task_instance WHERE state IN ('queued', 'running', 'deferred'))
+    ORDER BY state <> 'queued'"""
 
 
 def unfinished_runs(clients: Clients) -> list[tuple[str, str]]:
@@ -29,10 +41,10 @@ def unfinished_runs(clients: Clients) -> list[tuple[str, str]]:
 def stop_runs(clients: Clients) -> Literal["failed", "deleted"]:
     """End every unfinished run, and return when no worker is busy. Says what became of them."""
     if AIRFLOW2[0] in clients.stack.changes.running():
-        clients.on_airflow2().metadata.write(_FAIL_AIRFLOW2_RUNS, None)
+        fail_airflow2_runs(clients)
     if not oversized_runs.found(clients):
         try:
-            _fail_runs(clients)
+            fail_runs(clients)
         except StackError:
             # An expansion may have begun just after that look.
             clients.stack.require_running()
@@ -41,33 +53,40 @@ def stop_runs(clients: Clients) -> Literal["failed", "deleted"]:
         else:
             return "failed"
     oversized_runs.abandon(clients)
-    _fail_runs(clients)
+    fail_runs(clients)
     return "deleted"
 
 
-def _fail_runs(clients: Clients) -> None:
-    on_celery = "redis" in clients.stack.changes.running()
+def fail_airflow2_runs(clients: Clients, only: Collection[RunKey] | None = None) -> None:
+    values = {"all": only is None, "runs": ["/".join(run) for run in only or ()]}
+    clients.on_airflow2().metadata.write(_FAIL_AIRFLOW2_RUNS, values)
+
+
+def fail_runs(clients: Clients, only: Collection[RunKey] | None = None) -> None:
+    """A run that a schedule creates meanwhile is left, or a catch-up would be failed to its end."""
+    on_celery, began = "redis" in clients.stack.changes.running(), clients.metadata.now()
     for _ in ticks(STOP_SECONDS, every=0.2):
-        # A task can start just as its run is failed, so look at tasks as well as runs.
-        stragglers = clients.metadata.rows(
-            "SELECT DISTINCT dag_id, run_id FROM task_instance"
-            " WHERE state IN ('queued', 'running', 'deferred')"
-        )
-        runs = [*unfinished_runs(clients), *((row["dag_id"], row["run_id"]) for row in stragglers)]
-        if not runs and not _busy_workers(clients):
-            if on_celery:
+        rows = clients.metadata.rows(_UNSTOPPED, [began])
+        runs = [(row["dag_id"], row["run_id"]) for row in rows if not row["scheduled_meanwhile"]]
+        runs = [run for run in runs if only is None or run in only]
+        # The broker, the gate and the workers are shared with the runs that go on.
+        alone = only is None and len(runs) == len(rows)
+        if not runs and not (alone and _busy_workers(clients)):
+            if on_celery and alone:
                 broker.mark_revoked(clients)
-            clients.mocks.set_gate("auto")
+            if only is None:
+                clients.mocks.set_gate("auto")
             return
         clients.stack.require_running()
-        for dag_id, run_id in dict.fromkeys(runs):
+        for dag_id, run_id in runs:
             # A refusal, such as a deadlock with the scheduler, is met again on the next round.
             path = route("dags", dag_id, "dagRuns", run_id)
             clients.airflow.send("PATCH", path, json={"state": "failed"}, timeout=PATCH_SECONDS)
-        if on_celery and runs:
+        if on_celery and alone and runs:
             broker.purge(clients)
-        # Only now, or the scheduler would hand the freed slots to the tasks that were waiting.
-        clients.mocks.set_gate("cancel")
+        if only is None:
+            # Only now, or the scheduler would hand the freed slots to the tasks that were waiting.
+            clients.mocks.set_gate("cancel" if alone else "auto")
     raise StackError(
         f"Tasks were still running {STOP_SECONDS} s after they were told to stop. "
         "Run `./labctl down` and `./labctl up`, then the lab's set-up cell."
@@ -93,6 +112,8 @@ def clear(clients: Clients) -> None:
         "SELECT pg_reload_conf()",
     )
     reconfigure.halt(clients, {})
+    # It is still there if the stack was stopped while Airflow 2 ran.
+    clients.server.administer("DROP DATABASE IF EXISTS airflow2 WITH (FORCE)")
     remove_dags(clients, DagFiles(clients))
     leftovers.delete(clients)
     reconfigure.launch(clients, {})

@@ -4,11 +4,11 @@ import math
 from itertools import pairwise
 from typing import Any
 
+from dag_triage.model import RunKey
 from labkit._control.context import Context
 from labkit._control.installations import Request
 from labkit._control.live_output import LiveLine
 from labkit._errors import LabError
-from labkit._evidence.why import RunKey
 from labkit._polling import Deadline, ticks
 
 #: How long to wait for the canary and the heartbeat once the rows exist.

@@ -4,48 +4,78 @@ import contextlib
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
+from dag_triage import survey
+from dag_triage.model import RunKey, Version
+from dag_triage.survey import Explanation
+from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
-from labkit._control import commands, executors, sql_source
+from labkit._control import cleanup, commands, executors, sql_source
 from labkit._control.context import Context
 from labkit._control.live_output import link
+from labkit._control.triage_source import SqlSource
 from labkit._errors import DagImportError, LabError, StackError
-from labkit._evidence import import_errors, why
+from labkit._evidence import import_errors
 from labkit._evidence.record import Try
-from labkit._evidence.why import RunKey, Stall, Worker
 from labkit._polling import ticks
 from labkit._stack.services import AIRFLOW2
 from labkit._suggestions import suggestion
 
 AIRFLOW2_SCHEDULER = AIRFLOW2[0]
 PARSE_SECONDS = 120
-_NO_WEBSERVER = "Airflow 2 runs here without its webserver. Use lab.sql(…, database='airflow2')."
+_NO_WEBSERVER = "A run on Airflow 2 does not have this. Use lab.sql(…, database='airflow2')."
 
 #: A DAG's id, and the `conf` for one run of it.
 Request = tuple[str, Mapping[str, Any]]
 
 
 class Installation(ABC):
+    major: ClassVar[executors.Major]
     #: If false, each run starts when the one before has taken all that it may.
     starts_runs_together: ClassVar[bool]
-    #: Shown when nothing more can start.
-    advice: ClassVar[str]
 
     def __init__(self, context: Context) -> None:
         self.context = context
 
+    def explain(
+        self, dag_ids: Collection[str] | None, wanted: Callable[[RunKey], bool] = lambda _: True
+    ) -> Explanation:
+        """As `dag-triage why`, with every fact known."""
+        with self.working(only_reads=True) as clients:
+            source = SqlSource(clients, self.version)
+            facts = executors.facts(clients, self.major, source.task_limits())
+            return survey.explain(source, facts, dag_ids, wanted)
+
+    def require_known(self, dag_id: str) -> None:
+        """A stale DAG counts, since its runs are still there."""
+        with self.working(only_reads=True) as clients:
+            known = [row["dag_id"] for row in clients.metadata.rows("SELECT dag_id FROM dag")]
+        if dag_id not in known:
+            raise LabError(f"Airflow has no DAG called {dag_id}.{suggestion(dag_id, known)}")
+
+    def brief_the_gate(self, clients: Clients) -> None:
+        executors.brief_the_gate(clients, self.major)
+
+    @property
     @abstractmethod
-    def working(self) -> contextlib.AbstractContextManager[Clients]:
+    def version(self) -> Version: ...
+
+    @abstractmethod
+    def working(self, *, only_reads: bool = False) -> contextlib.AbstractContextManager[Clients]:
         """As `Context.working`, with `metadata` reading this Airflow's database."""
 
     @abstractmethod
     def require_runnable(self, dag_id: str) -> None: ...
 
     @abstractmethod
-    def brief_the_gate(self, clients: Clients) -> None: ...
+    def stop(self, clients: Clients, runs: Sequence[RunKey]) -> None:
+        """Fail these runs and no others."""
+
+    @abstractmethod
+    def delete(self, clients: Clients, run: RunKey) -> None: ...
 
     @abstractmethod
     def trigger(self, clients: Clients, requests: Sequence[Request], **fields: str) -> list[RunKey]:
@@ -64,16 +94,20 @@ class Installation(ABC):
     @abstractmethod
     def error(self, failed: Try) -> str: ...
 
-    @abstractmethod
-    def why(self, runs: Sequence[RunKey]) -> list[Stall]: ...
-
 
 class Airflow3Installation(Installation):
+    major = 3
     starts_runs_together = False
-    advice = "Nothing more can start: ask lab.why(run)."
 
-    def working(self) -> contextlib.AbstractContextManager[Clients]:
-        return self.context.working()
+    @cached_property
+    def version(self) -> Version:
+        major, minor, *_ = self.context.clients.airflow.call("GET", "/version")["version"].split(
+            "."
+        )
+        return int(major), int(minor)
+
+    def working(self, *, only_reads: bool = False) -> contextlib.AbstractContextManager[Clients]:
+        return self.context.working(only_reads=only_reads)
 
     def require_runnable(self, dag_id: str) -> None:
         if dag_id in self.context.dags.rejected:
@@ -87,8 +121,11 @@ class Airflow3Installation(Installation):
                 f"{suggestion(dag_id, known)}"
             )
 
-    def brief_the_gate(self, clients: Clients) -> None:
-        executors.brief_the_gate(clients)
+    def stop(self, clients: Clients, runs: Sequence[RunKey]) -> None:
+        cleanup.fail_runs(clients, only=runs)
+
+    def delete(self, clients: Clients, run: RunKey) -> None:
+        clients.airflow.delete(route("dags", run[0], "dagRuns", run[1]))
 
     def trigger(self, clients: Clients, requests: Sequence[Request], **fields: str) -> list[RunKey]:
         return [clients.airflow.trigger(dag_id, conf, **fields) for dag_id, conf in requests]
@@ -103,23 +140,25 @@ class Airflow3Installation(Installation):
         return link(self.page(run), "Open in Airflow")
 
     def error(self, failed: Try) -> str:
-        with self.working() as clients:
+        with self.working(only_reads=True) as clients:
             return sql_source.error(clients, failed)
-
-    def why(self, runs: Sequence[RunKey]) -> list[Stall]:
-        with self.working() as clients:
-            return why.stalls(sql_source.snapshot(clients), runs)
 
 
 class Airflow2Installation(Installation):
+    major = 2
     # Each start costs an import of Airflow.
     starts_runs_together = True
-    advice = "Nothing more can start: see run.tries."
+
+    @property
+    def version(self) -> Version:
+        return 2, 11
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[Clients]:
-        with self.context.working() as clients:
-            clients.stack.changes.require(AIRFLOW2_SCHEDULER)
+    def working(self, *, only_reads: bool = False) -> Iterator[Clients]:
+        with self.context.working(only_reads=only_reads) as clients:
+            # Its tables can still be read after a lab has killed it.
+            if not (only_reads and clients.stack.changes.is_down(AIRFLOW2_SCHEDULER)):
+                clients.stack.changes.require(AIRFLOW2_SCHEDULER)
             yield clients.on_airflow2()
 
     def require_runnable(self, dag_id: str) -> None:
@@ -144,15 +183,18 @@ class Airflow2Installation(Installation):
             "standalone_dag_processor set, airflow2-dag-processor must run too."
         )
 
-    def brief_the_gate(self, clients: Clients) -> None:
-        processes = int(executors.setting(clients, AIRFLOW2_SCHEDULER, "core.parallelism"))
-        clients.mocks.watch("airflow2", [asdict(Worker(AIRFLOW2_SCHEDULER, processes, None))])
+    def stop(self, clients: Clients, runs: Sequence[RunKey]) -> None:
+        cleanup.fail_airflow2_runs(clients, only=runs)
+
+    def delete(self, clients: Clients, run: RunKey) -> None:
+        clients.metadata.write("DELETE FROM public.dag_run WHERE (dag_id, run_id) = (%s, %s)", run)
 
     def trigger(self, clients: Clients, requests: Sequence[Request], **fields: str) -> list[RunKey]:
-        runs = [(dag_id, f"manual__{secrets.token_hex(4)}", conf) for dag_id, conf in requests]
+        date = fields.get("logical_date")
+        runs = [(dag, f"manual__{secrets.token_hex(4)}", conf, date) for dag, conf in requests]
         arguments = ["airflow2-trigger", json.dumps(runs)]
         commands.launch(clients.stack, AIRFLOW2_SCHEDULER, arguments, name="trigger_dag")
-        return [(dag_id, run_id) for dag_id, run_id, _ in runs]
+        return [(dag_id, run_id) for dag_id, run_id, *_ in runs]
 
     def triggered_at(self, clients: Clients, run: RunKey, *, asked_at: float) -> float:
         """The import of Airflow that came before is no part of the run."""
@@ -167,9 +209,3 @@ class Airflow2Installation(Installation):
 
     def error(self, failed: Try) -> str:
         raise LabError(_NO_WEBSERVER)
-
-    def why(self, runs: Sequence[RunKey]) -> list[Stall]:
-        raise LabError(
-            "lab.why knows only the limits of Airflow 3, and this run is on Airflow 2. "
-            "Read `run.tries`, or use lab.sql(…, database='airflow2')."
-        )

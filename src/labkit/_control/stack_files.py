@@ -14,8 +14,10 @@ HOST = "api-server"
 MAX_BYTES = 100_000
 # Renamed into place, so that the DAG processor never reads half a file.
 _WRITE = 'mkdir -p "${0%/*}" && printf %s "$TEXT" >"$0.new" && mv "$0.new" "$0"'
+# Linked into place for the same reason. Unlike `mv`, this can add to a folder that is there.
 _UNPACK = """rm -rf unpacked && mkdir -p unpacked "$0" \
-    && printf %s "$TEXT" | base64 -d | tar -xzmC unpacked && mv unpacked/* "$0" """
+    && printf %s "$TEXT" | base64 -d | tar -xzmC unpacked \
+    && cp -Rl --remove-destination unpacked/. "$0" && rm -rf unpacked"""
 
 
 def write(stack: Stack, path: str, text: str) -> None:

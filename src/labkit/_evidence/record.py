@@ -1,15 +1,17 @@
 """What Airflow and the resources recorded in one experiment. Times are seconds since the epoch."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
+from typing import Self
 
 from labkit._resources.billing.ledger import Charge
 from labkit._resources.calls import Call
 from labkit._resources.databases.connections import Connection
 from labkit._resources.identity import OfOneTry
-from labkit._resources.warehouse.history import WarehouseHistory
+from labkit._resources.warehouse.history import Query, WarehouseHistory
 
 LOST_TRY = (
     "Airflow failed a rescheduled sensor with a `state mismatch`: it queued the next poke before "
@@ -88,15 +90,47 @@ class Record:
 
     @property
     def slot_seconds(self) -> float:
+        return sum(
+            each.pool_slots * (end - start)
+            for each in self.tries
+            for start, end in self.holding_slots(each)
+        )
+
+    @property
+    def peak_tasks(self) -> int:
+        """A task that starts at the moment when another ends does not overlap it."""
+        changes = sorted(
+            change
+            for each in self.tries
+            for start, end in self._running(each, each.start)
+            for change in ((start, 1), (end, -1))
+        )
+        return max(accumulate(step for _, step in changes), default=0)
+
+    def holding_slots(self, each: Try) -> Iterator[tuple[float, float]]:
         """A try holds its slots from the moment it is queued, and gives them up to wait."""
-        total = 0.0
-        for each in self.tries:
-            if stints := self.stints_if_paused(each):
-                held = sum(stint.end - stint.start for stint in stints if stint.state == "running")
-                total += each.pool_slots * held
-            elif each.queued is not None:
-                total += each.pool_slots * ((each.end or self.read_at) - each.queued)
-        return total
+        return self._running(each, each.queued)
+
+    def _running(self, each: Try, since: float | None) -> Iterator[tuple[float, float]]:
+        if stints := self.stints_if_paused(each):
+            yield from ((stint.start, stint.end) for stint in stints if stint.state == "running")
+        elif since is not None:
+            yield since, each.end or self.read_at
+
+    def without_other_runs(self) -> Self:
+        """The resources log whoever uses them. What came from no task stays."""
+        own = {(each.dag_id, each.run_id) for each in self.tries}
+
+        def stays(use: Call | Connection | Query) -> bool:
+            return use.dag_id is None or (use.dag_id, use.run_id) in own
+
+        queries = tuple(filter(stays, self.warehouse.queries))
+        return replace(
+            self,
+            calls=tuple(filter(stays, self.calls)),
+            connections=tuple(filter(stays, self.connections)),
+            warehouse=replace(self.warehouse, queries=queries),
+        )
 
     @property
     def pokes(self) -> list[Call]:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from labkit._arguments import checked
 from labkit._control import commands
 from labkit._control.installations import AIRFLOW2_SCHEDULER
-from labkit._control.runner import Runner
+from labkit._control.runner import LogicalDate, Runner
+from labkit._notebook import why
 from labkit._notebook.run import TIMEOUT_SECONDS, Run
 from labkit._polling import Timeout
 
@@ -22,19 +25,31 @@ class Airflow2:
         self,
         *dag_ids: str,
         conf: Mapping[str, Any] | None = None,
+        logical_date: LogicalDate = None,
         timeout: Timeout = TIMEOUT_SECONDS,
     ) -> Run:
         """As `lab.run`, except that the runs start together."""
-        return Run(self._runner.run(self._runner.airflow2, dag_ids, conf, timeout))
+        on = self._runner.airflow2
+        return Run(self._runner.run(on, dag_ids, conf, logical_date, timeout, to_the_end=True))
 
     def trigger(
         self,
         *dag_ids: str,
         conf: Mapping[str, Any] | None = None,
+        logical_date: LogicalDate = None,
         timeout: Timeout = TIMEOUT_SECONDS,
     ) -> Run:
         """As `lab.trigger`, except that the runs start together."""
-        return Run(self._runner.trigger(self._runner.airflow2, dag_ids, conf, timeout))
+        on = self._runner.airflow2
+        return Run(self._runner.run(on, dag_ids, conf, logical_date, timeout, to_the_end=False))
+
+    def attach(self, *dag_ids: str) -> Run:
+        """As `lab.attach`."""
+        return Run(self._runner.attach(self._runner.airflow2, dag_ids))
+
+    def why(self, run: Run | str | None = None) -> pd.DataFrame:
+        """As `lab.why`."""
+        return why.table(self._runner.airflow2, run)
 
     def cli(
         self,

@@ -13,8 +13,8 @@ MAX_FILES = 1000
 
 
 def _require_plain(name: str) -> None:
-    if not re.fullmatch(r"\w[\w.-]{0,199}", name, re.ASCII):
-        raise LabError(f"{name!r} is not a plain file name, like 'report.py'.")
+    if not re.fullmatch(r"(\w[\w.-]{0,99}/){0,5}\.?\w[\w.-]{0,199}", name, re.ASCII):
+        raise LabError(f"{name!r} is not a plain file name or path, like 'finance/report.py'.")
 
 
 @checked
@@ -23,7 +23,7 @@ class DagFolder:
         self._context = context
 
     def write(self, files: Mapping[str, str]) -> None:
-        """Save each text under its name, like `report.py`. Does not wait for Airflow to notice."""
+        """Save each text under its path, like `finance/report.py`. Does not wait for Airflow."""
         if not 0 < len(files) <= MAX_FILES:
             raise LabError(f"Give a dictionary of 1 to {MAX_FILES} file names and their texts.")
         for name in files:

@@ -1,4 +1,4 @@
-"""`lab.warehouse`, `lab.billing` and `lab.supplier`: the settings of the mocks that have any."""
+"""`lab.inventory`, `lab.warehouse`, `lab.billing` and `lab.supplier`: the mocks' settings."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -6,6 +6,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from labkit._arguments import checked, require_json
+from labkit._clients.mocks import Mock
+from labkit._control import cleanup
 from labkit._control.context import Context
 from labkit._notebook.run_results import BILL_FIELDS
 
@@ -16,6 +18,25 @@ def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in plain.items():
         require_json(name, value)
     return plain
+
+
+def _configure(context: Context, mock: Mock, settings: Mapping[str, Any]) -> None:
+    """An experiment that is under way keeps its settings. A scheduled run gets the new ones."""
+    with context.working() as clients:
+        now = clients.mocks.gate().live or not cleanup.unfinished_runs(clients)
+        clients.mocks.configure(mock, _plain(settings), now=now)
+
+
+@checked
+class InventoryApi:
+    """In live mode, this API slows down under load. Behind the gate its calls take no time."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def configure(self, *, workers: int = 8, seconds: float = 2) -> None:
+        """A call takes `seconds`, and longer while the calls need more than `workers` in all."""
+        _configure(self._context, "inventory", {"workers": workers, "seconds": seconds})
 
 
 @checked
@@ -46,8 +67,7 @@ class Warehouse:
             "credit_price": credit_price,
             "large_tables": large_tables or {},
         }
-        with self._context.working() as clients:
-            clients.mocks.configure("warehouse", _plain(settings))
+        _configure(self._context, "warehouse", settings)
 
     def submit(self, statement: str) -> None:
         """Send a statement as a client outside Airflow, during a run from `lab.trigger`."""
@@ -88,8 +108,7 @@ class BillingApi:
             "error_every": error_every,
             "statuses": statuses or {},
         }
-        with self._context.working() as clients:
-            clients.mocks.configure("billing", _plain(settings))
+        _configure(self._context, "billing", settings)
 
 
 @checked
@@ -110,7 +129,4 @@ class Supplier:
         `arrivals` gives the seconds from the first request for a file until it is there.
         `errors` gives the requests for a file that get a 503, counted from 1.
         """
-        with self._context.working() as clients:
-            clients.mocks.configure(
-                "supplier", _plain({"arrivals": arrivals or {}, "errors": errors or {}})
-            )
+        _configure(self._context, "supplier", {"arrivals": arrivals or {}, "errors": errors or {}})

@@ -10,7 +10,7 @@ TIMEOUT_SECONDS = 300
 
 @checked
 class Run(RunResults):
-    """Made by `lab.run` and `lab.trigger`. Its attributes are live until it has finished."""
+    """Made by `lab.run`, `lab.trigger` and `lab.attach`. Its attributes are always current."""
 
     @property
     def url(self) -> str:
@@ -19,17 +19,17 @@ class Run(RunResults):
 
     def settle(self, *, timeout: Timeout = TIMEOUT_SECONDS) -> None:
         """Hold the tasks' work, and wait until the scheduler has started all that it may."""
-        self._experiment.new_progress_line()
+        self._experiment.resume()
         self._experiment.settle(Deadline(timeout))
 
     def step(self, *, timeout: Timeout = TIMEOUT_SECONDS) -> None:
         """Let the calls that are in flight finish, then settle again."""
-        self._experiment.new_progress_line()
+        self._experiment.resume()
         self._experiment.step(Deadline(timeout))
 
     def wait(self, *, timeout: Timeout = TIMEOUT_SECONDS) -> None:
         """Let the run go on until it has finished, or until nothing in it can ever start."""
-        self._experiment.new_progress_line()
+        self._experiment.resume()
         self._experiment.wait(Deadline(timeout))
 
     def stop(self) -> None:

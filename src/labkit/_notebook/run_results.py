@@ -8,6 +8,7 @@ import pandas as pd
 
 from labkit._arguments import checked
 from labkit._control.experiment import Experiment
+from labkit._errors import LabError
 from labkit._evidence.record import Record, Stint, Try
 from labkit._resources.billing.ledger import Charge
 from labkit._resources.calls import Call
@@ -15,6 +16,7 @@ from labkit._resources.databases.connections import Connection
 from labkit._resources.identity import IDENTITY
 from labkit._resources.inventory import load
 from labkit._resources.warehouse.history import Query
+from labkit._suggestions import suggestion
 
 BILL_FIELDS = ["cost", "credits", "peak_clusters", "peak_hourly_cost", "minutes"]
 _PRIVATE = ("released", "api_key", "customers", "service")
@@ -34,6 +36,11 @@ class RunResults:
     def peak_concurrency(self) -> int:
         """The most calls that were in flight at once, to the APIs and the warehouse."""
         return load.peak_calls(self._record().calls)
+
+    @property
+    def peak_tasks(self) -> int:
+        """The most task instances that were running at once, whatever they called."""
+        return self._record().peak_tasks
 
     @property
     def peak_load(self) -> int:
@@ -138,8 +145,25 @@ class RunResults:
 
         timeline.show(self._record(), limit=limit, title=title, task_ids=tasks)
 
+    def pool_timeline(self, pool: str | None = None, *, title: str | None = None) -> None:
+        """Plot who held each slot of a pool, in this run or any other, above this run's waits.
+
+        The default is the pool in which this run's tasks were `scheduled` for longest.
+        """
+        from labkit._evidence import pool_timeline  # matplotlib is slow to import
+
+        record = self._record()
+        known = {each.pool for each in record.tries} | {each.pool for each in record.resizes}
+        if pool is None:
+            pool = pool_timeline.most_waited_for(record)
+        if pool not in known:
+            raise LabError(f"No pool was called {pool} in this run.{suggestion(pool, known)}")
+        everyone, deferred = self._experiment.pool_record(pool)
+        held = pool_timeline.holds(record, everyone, pool, include_deferred=deferred)
+        pool_timeline.show(record, pool, held, title)
+
     def _record(self) -> Record:
-        return self._experiment.record()
+        return self._experiment.record().without_other_runs()
 
 
 def _table(

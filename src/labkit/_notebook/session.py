@@ -1,8 +1,8 @@
 """Everything that a lab can do to the stack. `Lab` adds the exercises."""
 
 import re
+import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, fields
 from html import escape
 from http import HTTPMethod
 from typing import Any
@@ -13,19 +13,19 @@ import psycopg
 
 from labkit._arguments import checked, require_json
 from labkit._clients.airflow import USERNAME
-from labkit._control import commands
+from labkit._control import commands, triage_command
 from labkit._control.context import Context
 from labkit._control.live_output import LiveLine, link, someone_is_watching
-from labkit._control.runner import Runner
+from labkit._control.runner import LogicalDate, Runner
 from labkit._errors import LabError
-from labkit._evidence.why import Stall
+from labkit._notebook import why
 from labkit._notebook.airflow2 import Airflow2
 from labkit._notebook.dag_folder import DagFolder
 from labkit._notebook.guardrails import Guardrails
-from labkit._notebook.mocks import BillingApi, Supplier, Warehouse
+from labkit._notebook.mocks import BillingApi, InventoryApi, Supplier, Warehouse
 from labkit._notebook.pools import Pools
 from labkit._notebook.prometheus import Prometheus
-from labkit._notebook.run import TIMEOUT_SECONDS, Run, experiment_of
+from labkit._notebook.run import TIMEOUT_SECONDS, Run
 from labkit._notebook.services import Services
 from labkit._notebook.watching import Watching
 from labkit._polling import Timeout
@@ -37,6 +37,7 @@ class Session(Watching):
     def __init__(self, context: Context) -> None:
         self._context, self._runner = context, Runner(context)
         self.pools = Pools(self._context)
+        self.inventory = InventoryApi(self._context)
         self.warehouse = Warehouse(self._context)
         self.billing = BillingApi(self._context)
         self.supplier = Supplier(self._context)
@@ -59,26 +60,34 @@ class Session(Watching):
         self,
         *dag_ids: str,
         conf: Mapping[str, Any] | None = None,
+        logical_date: LogicalDate = None,
         timeout: Timeout = TIMEOUT_SECONDS,
     ) -> Run:
         """Run each DAG, and return when all have finished or nothing more can ever start.
 
         Runs start in the order given, and overlap. Name a DAG twice for two runs of it.
-        Whatever was running before is stopped first.
+        Whatever was running before is stopped first, except in live mode.
         """
-        return Run(self._runner.run(self._runner.airflow3, dag_ids, conf, timeout))
+        on = self._runner.airflow3
+        return Run(self._runner.run(on, dag_ids, conf, logical_date, timeout, to_the_end=True))
 
     def trigger(
         self,
         *dag_ids: str,
         conf: Mapping[str, Any] | None = None,
+        logical_date: LogicalDate = None,
         timeout: Timeout = TIMEOUT_SECONDS,
     ) -> Run:
         """Like `run`, but return in mid-run, as soon as the scheduler has started all that it may.
 
         The gate holds the tasks' work until you use the run's `step`, `wait` or `stop`.
         """
-        return Run(self._runner.trigger(self._runner.airflow3, dag_ids, conf, timeout))
+        on = self._runner.airflow3
+        return Run(self._runner.run(on, dag_ids, conf, logical_date, timeout, to_the_end=False))
+
+    def attach(self, *dag_ids: str) -> Run:
+        """Every run of these DAGs, whoever started it, and those still to come. Stops nothing."""
+        return Run(self._runner.attach(self._runner.airflow3, dag_ids))
 
     def measure_expansion(
         self,
@@ -94,10 +103,14 @@ class Session(Watching):
         """
         return pd.Series(self._runner.measure_expansion(dag_id, canary, conf, timeout)).round(1)
 
-    def why(self, run: Run) -> pd.DataFrame:
-        """Which limit holds each of the run's waiting tasks, at this moment."""
-        rows = [astuple(stall) for stall in experiment_of(run).why()]
-        return pd.DataFrame(rows, columns=[field.name for field in fields(Stall)])
+    def why(self, run: Run | str | None = None) -> pd.DataFrame:
+        """Which limit holds each waiting task now: of a run, of a DAG, or of every run."""
+        return why.table(self._runner.airflow3, run)
+
+    def triage(self, command: str) -> subprocess.CompletedProcess[str]:
+        """Run a `dag-triage …` command against this stack, through the REST API, as a Viewer."""
+        with self._context.working(only_reads=True) as clients:
+            return triage_command.run(clients, command)
 
     def sql(
         self,
@@ -107,13 +120,13 @@ class Session(Watching):
         database: str = "airflow",
     ) -> pd.DataFrame:
         """Query a database, read-only: by default Airflow's. Pass values as `%s` parameters."""
-        with self._context.working() as clients:
+        with self._context.working(only_reads=True) as clients:
             if database not in clients.databases:
                 choices = ", ".join(clients.databases)
                 raise LabError(f"There is no database {database!r}. Choose from {choices}.")
             if re.match(r"\s*copy\b", query, re.IGNORECASE):
                 raise LabError("lab.sql cannot run COPY. Use SELECT, and save the DataFrame.")
-            if database == "airflow2":
+            if database == "airflow2" and not clients.stack.changes.is_down(AIRFLOW2[0]):
                 clients.stack.changes.require(AIRFLOW2[0])
             try:
                 columns, rows = clients.databases[database].table(query, parameters)

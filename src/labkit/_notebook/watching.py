@@ -78,7 +78,7 @@ class Watching:
 
     def calls(self) -> pd.DataFrame:
         """Every request that the mocks have had since the set-up cell, and from which service."""
-        with self._context.working() as clients:
+        with self._context.working(only_reads=True) as clients:
             calls = clients.mocks.record(after_call=self._context.calls_before)["calls"]
             offset = clients.metadata.now().timestamp() - self.clock()
         columns = ["service", "dag_id", "task_id", "try_number", "method", "path", "status"]

@@ -7,12 +7,13 @@ from random import Random
 from typing import Any, Self
 
 from labkit._clients.airflow import RunRefusedError
-from labkit._control import commands, executors, reconfigure, sql_source, stack_files
+from labkit._control import commands, executors, reconfigure, stack_files
 from labkit._control.context import Context
 from labkit._control.dag_files import FOLDER
-from labkit._control.experiment import Experiment, RunTimeoutError, UnknownCallerError
+from labkit._control.experiment import Experiment, MovingTask, RunTimeoutError, UnknownCallerError
 from labkit._control.installations import Request
 from labkit._control.runner import Runner
+from labkit._control.triage_source import SqlSource
 from labkit._course import notebooks
 from labkit._course.checking import judging
 from labkit._course.incident_folder import IncidentFolder
@@ -20,7 +21,6 @@ from labkit._course.manifest import Entry
 from labkit._course.verdict import Inconclusive, NotYet, Status, Verdict
 from labkit._errors import LabError
 from labkit._evidence.record import Record, Try
-from labkit._evidence.why import Task
 from labkit._notebook.run import Run
 from labkit._notebook.session import Session
 from labkit._polling import Deadline
@@ -137,10 +137,10 @@ class CheckContext:
     def finish(self, run: Experiment) -> Record:
         """Let the runs go on. Runs that cannot finish are not yet a right answer."""
 
-        def retry_is_too_late(_: Record, task: Task) -> bool:
+        def retry_is_too_late(_: Record, task: MovingTask) -> bool:
             if task.state != "up_for_retry":
                 return False
-            delay = self._delay(task.dag_id, task.run_id, task.task_id, task.retry_delay_override)
+            delay = self._delay(task.dag_id, task.task_id, task.retry_delay_override)
             return delay >= TIMEOUT_SECONDS
 
         run.wait(self.deadline(), in_vain=retry_is_too_late)
@@ -165,7 +165,7 @@ class CheckContext:
     def retry_delays(self) -> dict[tuple[object, ...], float]:
         """For each task instance that waits for a retry, by the first four parts of `identity`."""
         return {
-            (dag_id, run_id, task_id, index): self._delay(dag_id, run_id, task_id, chosen)
+            (dag_id, run_id, task_id, index): self._delay(dag_id, task_id, chosen)
             for dag_id, run_id, task_id, index, chosen in self.rows(_RETRYING)
         }
 
@@ -235,12 +235,12 @@ class CheckContext:
             cause = error.finding if isinstance(error, RunTimeoutError) else error
             return "inconclusive", f"{cause} Check again."
 
-    def _delay(self, dag_id: str, run_id: str, task_id: str, chosen: float | None) -> float:
+    def _delay(self, dag_id: str, task_id: str, chosen: float | None) -> float:
         """The seconds from a failed try to the next. Backoff can only add to them."""
         if chosen is not None:
             return chosen
-        run = sql_source.snapshot(self._clients).runs.get((dag_id, run_id))
-        return run.tasks[task_id].retry_delay if run else 0
+        source = SqlSource(self._clients, self._runner.airflow3.version)
+        return source.tasks(dag_id)[task_id].retry_delay or 0
 
 
 def _in_a_call(run: Experiment) -> set[tuple[str | None, int | None]]:

@@ -8,7 +8,7 @@ from labkit._control.experiment import UnknownCallerError
 from labkit._course.verdict import Inconclusive, NotYet
 from labkit._evidence import delays
 from labkit._evidence.record import LOST_TRY, Record
-from labkit._evidence.why import Stall
+from labkit._evidence.stalls import Stall
 from labkit._resources.inventory import load
 
 _HOW_TO_CALL = (

@@ -21,7 +21,7 @@ class Query:
     nodes: int
     state: str
     cluster: int | None
-    #: When Airflow had scheduled its task.
+    #: When Airflow had scheduled its task, or for a run's first tasks had queued the run.
     ready: float
     submitted: float
     started: float | None

@@ -19,7 +19,8 @@ _KINDS = ("heavy", "light", "ddl")
 
 
 def title(history: WarehouseHistory) -> str:
-    return f"{len(history.queries)} queries, {history.now:g} minutes, ${history.bill.cost:.2f}"
+    minutes = round(history.now, 2)
+    return f"{len(history.queries)} queries, {minutes:g} minutes, ${history.bill.cost:.2f}"
 
 
 def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: float | None) -> None:

@@ -1,0 +1,43 @@
+"""Runs dag-triage as a learner would at work: from outside, with only an address and a sign-in."""
+
+import os
+import subprocess
+import sys
+
+from dag_triage.sources import access
+from labkit._clients.clients import Clients
+from labkit._control import commands
+from labkit._errors import LabError
+
+VIEWER = "viewer"
+_PROGRAM = "dag-triage"
+#: The width of a notebook's output.
+_COLUMNS = "110"
+
+
+def run(clients: Clients, command: str) -> subprocess.CompletedProcess[str]:
+    program, *arguments = commands.words(command)
+    if program != _PROGRAM:
+        raise LabError(f"lab.triage takes a command like '{_PROGRAM} why'.")
+    if any(each.partition("=")[0] == "--url" for each in arguments):
+        raise LabError("lab.triage reads only this stack. For another Airflow, use a terminal.")
+    url = f"http://127.0.0.1:{clients.stack.runtime.port('api-server')}"
+    # A kernel sets FORCE_COLOR, and the learner may have a sign-in for their own Airflow.
+    unwanted = ("DAG_TRIAGE_", "FORCE_COLOR", "CLICOLOR")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)} | {
+        access.URL: url,
+        access.USERNAME: VIEWER,
+        access.PASSWORD: clients.stack.secret(VIEWER),
+        "COLUMNS": _COLUMNS,
+    }
+    finished = subprocess.run(
+        [sys.executable, "-P", "-m", "dag_triage", *arguments],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    # In a seat, the browser reaches Airflow at another address.
+    output = finished.stdout.replace(url, clients.airflow.page()).strip()
+    return subprocess.CompletedProcess(command, finished.returncode, output)
