@@ -23,8 +23,9 @@
 # - see why `max_active_tasks` cannot do that;
 # - diagnose a task that never starts.
 #
-# **Going further: 30 minutes.** Resize a pool in mid-run, meet `default_pool`, manage pools
-# four ways, and end a stuck run with a timeout. After the set-up cell you can begin at any section.
+# **Going further: 40 minutes.** Resize a pool in mid-run, meet `default_pool`, manage pools
+# four ways, end a stuck run with a timeout, and explain other waits with dag-triage. After the set-up cell
+# you can begin at any section.
 
 # %%
 import labkit
@@ -456,7 +457,10 @@ run.tries.set_index("task_id")[["state", "pool", "pool_slots"]].fillna("no state
 lab.why(run)
 
 # %% [markdown]
-# At work you have no `lab.why`. Airflow volunteers nothing, but it does answer if you ask about the right
+# `lab.why` reads this stack's database. For your own Airflow, the course has the command
+# [`dag-triage why`](../triage/README.md), which needs only the REST API and the role Viewer. Section 9 runs it.
+#
+# Airflow itself reports nothing here, but it does answer if you ask about the right
 # task. Open a `scheduled` task in the UI, choose **Details**, and read **Dependencies Blocking Task From
 # Getting Scheduled**. The REST API has the same:
 
@@ -976,6 +980,86 @@ run.tries.set_index("task_id").sort_index()[["state"]]
 # `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._schedule_dag_run` marks **every unfinished task** as
 # `skipped`. It cannot tell a stuck run from a slow one, and time spent waiting for a pool counts too.
 #
+# ## 9. Waits that no pool causes, and a tool for your own Airflow
+#
+# `month_to_date` adds each day's sales to the total of the day before. So its task has `depends_on_past=True`:
+# it starts only when it has succeeded in the previous run. The DAG also allows one run at a time.
+
+# %%
+# %%dag month_to_date
+from airflow.sdk import dag, task
+
+
+@dag(max_active_runs=1)
+def month_to_date():
+    @task(depends_on_past=True)
+    def add_day(ds=None, ti=None):
+        if ds == "2026-03-01" and ti.try_number == 1:
+            raise RuntimeError("The sales file is late.")
+
+    add_day()
+
+
+month_to_date()
+
+# %% [markdown]
+# The run for 1 March fails, because its sales file is late. The run for 2 March starts, and waits for it.
+# Then the file arrives, so the engineer on call clears the failed run. The cell below does all of this.
+#
+# **Predict.** After the clear, in what state are the two runs?
+#
+# <details><summary>Answer</summary>
+#
+# 1 March stays `queued`, and 2 March stays `running`. Neither will ever finish.
+#
+# </details>
+
+# %% anchor="cleared-run-deadlock"
+first = lab.run("month_to_date", logical_date="2026-03-01").tries.run_id[0]
+second = lab.run("month_to_date", logical_date="2026-03-02").tries.run_id[0]
+lab.rest("POST", f"/dags/month_to_date/dagRuns/{first}/clear", json={"dry_run": False})
+
+runs = lab.attach("month_to_date")  # every run of the DAG, whoever started it
+runs.wait()
+lab.sql("SELECT logical_date::date, state FROM dag_run WHERE dag_id = 'month_to_date' ORDER BY 1")
+
+# %% [markdown]
+# Airflow's UI shows no error for these runs. Now ask dag-triage. `lab.triage` runs the command as you would at
+# work: it has only Airflow's address, and the password of a user who cannot change anything.
+
+# %% tags=["nbval-ignore-output"]
+print(lab.triage("dag-triage why month_to_date").stdout)
+
+# %% [markdown]
+# Each run waits for the other. The cleared run needs the one place that `max_active_runs` allows. The
+# newer run has that place, and needs the cleared run to succeed first. This is a **deadlock**.
+#
+# To end it, mark the newer run as failed, so that the older one can start. Then clear the newer run.
+# dag-triage's exit code tells a script the result: 1 if some wait will never end, 0 if all will,
+# 3 if it cannot tell, and 2 after an error.
+
+# %% anchor="end-the-deadlock"
+print("exit code before:", lab.triage("dag-triage why month_to_date").returncode)
+
+newer = f"/dags/month_to_date/dagRuns/{second}"
+lab.rest("PATCH", newer, json={"state": "failed"})
+runs.wait()
+lab.rest("POST", f"{newer}/clear", json={"dry_run": False})
+runs.wait()
+
+print("the runs are:    ", runs.state)
+print("exit code after: ", lab.triage("dag-triage why month_to_date").returncode)
+
+# %% [markdown]
+# dag-triage knows [other waits of this kind](../triage/README.md#the-causes), which this lab does not run:
+#
+# - With `wait_for_downstream`, the task and the tasks directly after it must have succeeded in the previous run.
+# - A run does not start before its `run_after`, and its tasks do not start before its logical date.
+# - A backfill that you create in Airflow's UI has its own `max_active_runs`, separate from the DAG's.
+#
+# A Viewer cannot see every limit. For example, `parallelism` is in Airflow's configuration. Then dag-triage
+# says `unknown`, and lists the possible causes.
+#
 # # Take to production
 #
 # - **Give each shared resource a pool,** sized by its owner's limit. Say in the description what one slot
@@ -988,6 +1072,7 @@ run.tries.set_index("task_id").sort_index()[["state"]]
 #   tasks, so set it well above the longest healthy run, including the wait for pools. Put the failure
 #   callback on the DAG, because the tasks are *skipped*.
 # - **Alert on the two log lines** from section 4.
+# - **Set up [dag-triage](../triage/README.md) before you are paged,** and run `dag-triage why` first when you are.
 # - **Before you shrink a pool,** find its largest `pool_slots`. Afterwards, change the file too.
 #
 # ```json
@@ -1018,7 +1103,7 @@ run.tries.set_index("task_id").sort_index()[["state"]]
 # **How this lab differs from your installation.** The limits of 16, 32 and 128 are Airflow's defaults,
 # and a managed service may set others. The tidy waves come from the API's gate; real calls end at
 # different times, and each freed slot is refilled as it comes. An idle scheduler here looks again after
-# 0.05 seconds, and by default after 1.
+# a fraction of a second, and by default after 1 second.
 #
 # **What a pool does not do.** It limits how many calls are in flight, not how many are made in a minute.
 # And it counts only the tasks of one Airflow installation: the checkout's own calls, and those of your

@@ -449,7 +449,7 @@ lab.check("safe_to_repeat")
 # </details>
 
 # %%
-# The course's own value is 0.05.
+# Airflow's default. The course's own value is shorter.
 lab.services.configure({"scheduler": {"scheduler.scheduler_idle_sleep_time": 1}})
 
 # %%
