@@ -21,8 +21,13 @@ from labkit._polling import ticks
 from labkit._stack.workspace import Workspace
 
 ANALYSED, WAITING, SAMPLES = 100_000, 2_000, 3
-#: The DAGs, and the tasks of each.
-SHAPES = ((2, 1000), (100, 20))
+#: The DAGs, the tasks of each, and whether a Viewer can see the cause.
+SHAPES = ((2, 1000, True), (100, 20, True), (100, 20, False))
+#: With no worker, two tasks stay queued, and the rest wait for `parallelism`.
+HIDDEN_CAUSE: dict[str, dict[str, object]] = {
+    "scheduler": {"core.executor": "CeleryExecutor", "core.parallelism": 2},
+    "redis": {},
+}
 DAGS = """
 from airflow.sdk import DAG, BaseOperator
 
@@ -32,7 +37,7 @@ class Work(BaseOperator):
 for n in range({dags}):
     with DAG(f"dag_{{n}}"):
         for t in range({tasks} // 2):
-            Work(task_id=f"first_{{t}}", pool="closed") >> Work(task_id=f"second_{{t}}")
+            Work(task_id=f"first_{{t}}", pool="pool") >> Work(task_id=f"second_{{t}}")
 """
 
 
@@ -78,21 +83,24 @@ def time_analysis() -> None:
         report(f"Analysis of {len(case.instances):,} instances: {name}", partial(find, case))
 
 
-def time_command(dags: int, tasks: int) -> None:
+def time_command(dags: int, tasks: int, visible: bool) -> None:
     lab = labkit.start()
-    lab.pools.set("closed", 0)
+    lab.services.configure({} if visible else HIDDEN_CAUSE)
+    lab.pools.set("pool", 0 if visible else -1)
     lab.dag("dag_0", DAGS.format(dags=dags, tasks=tasks))
     for n in range(dags):
         lab.rest("POST", f"/dags/dag_{n}/dagRuns", json={"logical_date": None})
     for _ in ticks(300, every=1):
-        if len(lab.sql("SELECT id FROM task_instance WHERE state = 'scheduled'")) == WAITING // 2:
+        if len(lab.sql("SELECT id FROM task_instance WHERE state IS NULL")) == WAITING // 2:
             break
 
     def why() -> None:
         document = json.loads(lab.triage("dag-triage why --format json").stdout)
-        assert sum(each["waiting"] for each in document["findings"] if each["stuck"]) == WAITING
+        assert sum(each["waiting"] for each in document["findings"]) == WAITING
+        assert {each["stuck"] for each in document["findings"]} == {visible or None}
 
-    report(f"The command, with {WAITING:,} waiting in {dags} DAGs", why)
+    cause = "for a closed pool" if visible else "for an unknown cause, so with a second look"
+    report(f"The command: {WAITING:,} instances in {dags} DAGs wait {cause}", why)
 
 
 def main() -> None:

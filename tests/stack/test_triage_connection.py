@@ -155,6 +155,20 @@ def test_a_504_on_the_long_list_is_met_with_a_list_for_each_run(site):
         assert_refused(why(site, front.url), "The answer was 504")
 
 
+def test_too_many_instances_are_refused_after_one_page_of_each_run(site):
+    def inflate(path, _):
+        total = 200_000 if "~" in path else 20_000
+        return (
+            (200, {"task_instances": [], "total_entries": total}, {})
+            if "taskInst" in path
+            else None
+        )
+
+    with proxy(site.url, inflate) as front:
+        assert_refused(why(site, front.url), "lists 120,000 task instances")
+    assert not any("offset=90" in path for _, path, _ in front.requests)
+
+
 def test_an_answer_of_another_shape_is_an_error_and_not_a_finding(site):
     with proxy(site.url, failing("taskInstances", 200, {"rows": []})) as front:
         assert_refused(why(site, front.url), "did not understand an answer")

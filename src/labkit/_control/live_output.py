@@ -7,8 +7,12 @@ from IPython.core.getipython import get_ipython
 from IPython.display import HTML, DisplayHandle
 
 
+def is_being_stored() -> bool:
+    return os.environ.get("LABKIT_UNATTENDED") == "1"
+
+
 def someone_is_watching() -> bool:
-    return get_ipython() is not None and os.environ.get("LABKIT_UNATTENDED") != "1"
+    return get_ipython() is not None and not is_being_stored()
 
 
 def link(url: str, text: str) -> str:

@@ -7,10 +7,13 @@ import sys
 from dag_triage.sources import access
 from labkit._clients.clients import Clients
 from labkit._control import commands
+from labkit._control.live_output import is_being_stored
 from labkit._errors import LabError
 
 VIEWER = "viewer"
 _PROGRAM = "dag-triage"
+#: A stored notebook is read where this stack does not run.
+_STORED_ADDRESS = "http://YOUR_AIRFLOW"
 #: The width of a notebook's output.
 _COLUMNS = "110"
 
@@ -39,5 +42,6 @@ def run(clients: Clients, command: str) -> subprocess.CompletedProcess[str]:
         text=True,
     )
     # In a seat, the browser reaches Airflow at another address.
-    output = finished.stdout.replace(url, clients.airflow.page()).strip()
+    shown = _STORED_ADDRESS if is_being_stored() else clients.airflow.page()
+    output = finished.stdout.replace(url, shown).strip()
     return subprocess.CompletedProcess(command, finished.returncode, output)

@@ -37,7 +37,8 @@ class Run(RunResults):
         self._experiment.stop()
 
     def __repr__(self) -> str:
-        return f"<Run of {', '.join(dag_id for dag_id, _ in self._experiment.keys)}>"
+        dag_ids = dict.fromkeys(dag_id for dag_id, _ in self._experiment.keys)
+        return f"<Run of {', '.join(dag_ids)}>"
 
 
 def experiment_of(run: Run) -> Experiment:

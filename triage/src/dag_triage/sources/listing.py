@@ -5,7 +5,6 @@ A row that leaves the list moves the later rows forward, so the next page can sk
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from dag_triage.errors import TriageError, UnreadableError
@@ -54,8 +53,13 @@ class Listing(Generic[Row]):
         self._api, self._path, self._params = api, path, params
         self._member, self._convert, self._identify = member, convert, identify
         self._name = member.replace("_", " ")
+        self._first_page: _Page[Row] | None = None
         #: Every row that was seen, which after a ChangingError may not be all.
         self.seen: dict[Hashable, Row] = {}
+
+    @property
+    def total(self) -> int:
+        return self._first.total
 
     @property
     def pages(self) -> int:
@@ -77,11 +81,14 @@ class Listing(Generic[Row]):
             self._read_counting(len(first.rows), stable=stable)
         return list(self.seen.values())
 
-    @cached_property
+    @property
     def _first(self) -> _Page[Row]:
-        page = self._page(0)
-        # Airflow counts first and lists second. A page that is short twice is the server's limit.
-        return self._page(0) if len(page.rows) < min(page.total, PAGE) else page
+        # Not a cached_property: on Python 3.11 that has one lock for all listings.
+        if self._first_page is None:
+            page = self._page(0)
+            # Airflow counts first and lists second. A page that is short twice is its limit.
+            self._first_page = self._page(0) if len(page.rows) < min(page.total, PAGE) else page
+        return self._first_page
 
     def _read_overlapping(self, size: int) -> None:
         """If a page shares a row with the pages before it, no row lies between them."""

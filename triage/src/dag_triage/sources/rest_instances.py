@@ -68,25 +68,27 @@ class InstanceReader:
         return rows
 
     def _run_by_run(self, runs: Collection[RunKey]) -> list[Instance]:
-        rows: list[Instance] = []
+        listings = {run: self._listing(run, {"state": self._unfinished}) for run in sorted(runs)}
 
-        def read(run: RunKey) -> None:
+        def count(run: RunKey) -> int:
             # Someone may have deleted the run.
             with contextlib.suppress(NotFoundError):
-                rows.extend(self._of_run(run))
-            if len(rows) > MAX_ROWS:
-                raise TooLongError("task instances or more", len(rows))
+                return listings[run].total
+            return 0
 
-        self._api.map(read, sorted(runs))
-        return rows
+        def read(run: RunKey) -> list[Instance]:
+            try:
+                return listings[run].rows()
+            except ChangingError:
+                # With the finished ones, no row leaves the list.
+                every = self._listing(run, {}).rows(stable=True)
+                return [one for one in every if one.state not in FINISHED]
 
-    def _of_run(self, run: RunKey) -> list[Instance]:
-        try:
-            return self._listing(run, {"state": self._unfinished}).rows()
-        except ChangingError:
-            # With the finished ones, no row leaves the list.
-            every = self._listing(run, {}).rows(stable=True)
-            return [one for one in every if one.state not in FINISHED]
+        # Each first page has its count, so too many are refused before the rest is read.
+        totals = dict(zip(listings, self._api.map(count, listings), strict=True))
+        if (total := sum(totals.values())) > MAX_ROWS:
+            raise TooLongError("task instances", total)
+        return [one for rows in self._api.map(read, filter(totals.get, listings)) for one in rows]
 
     def _with_silence(self, rows: list[Instance]) -> list[Instance]:
         """On Airflow 3 each heartbeat updates the task's row. Airflow 2 keeps them elsewhere."""
