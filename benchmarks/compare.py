@@ -125,6 +125,8 @@ def measure(root: Path, runtime: str) -> tuple[Samples, Samples]:
         stack = Stack(Workspace(root))
         quick = {WARM_UP: warm} | measure_airflow(stack, quick=True)
 
+        # Otherwise stock Airflow would find the files at its start, and none would be new to it.
+        Context(stack, "the benchmark").reset()
         os.environ["LABKIT_TUNING"] = "stock"
         stack = Stack(Workspace(root))
         stack.up(runtime, print)
