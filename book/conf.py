@@ -12,6 +12,7 @@ extensions = ["myst_nb"]
 include_patterns = [
     "index.md",
     "README.md",
+    "CHANGELOG.md",
     "docs/*.md",
     "guardrails/README.md",
     "triage/README.md",

@@ -8,7 +8,7 @@ import yaml
 import dag_guardrails
 import labkit
 from dag_guardrails import _findings
-from labkit._authoring import verify
+from labkit._authoring import book, verify
 from labkit._course import manifest, notebooks
 from labkit._course.exercise import Question, Repair, TextExercise
 from labkit._course.lessons import exercises
@@ -130,6 +130,11 @@ def test_the_reference_lists_every_public_name():
 def test_the_guardrails_manual_lists_every_public_name_and_rule():
     manual = (ROOT / "guardrails" / "README.md").read_text()
     assert [n for n in [*dag_guardrails.__all__, *_findings.LABS] if f"`{n}" not in manual] == []
+
+
+def test_no_link_in_the_docs_is_broken(checkout):
+    """The book's build fails on one."""
+    assert book.build(checkout).is_file()
 
 
 def test_compose_has_exactly_the_services_of_the_table():
