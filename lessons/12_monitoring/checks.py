@@ -92,6 +92,9 @@ class Backlog:
 def _holding(context: CheckContext, tasks: Sequence[_Task]) -> Iterator[None]:
     """Within the block, Airflow has each of these tasks in its state, and no other run."""
     context.stop_runs()
+    # An earlier check leaves finished tasks in every pool, and a verdict would name the wrong one.
+    for (run_id,) in context.rows("SELECT run_id FROM dag_run WHERE dag_id = 'tasks_in_states'"):
+        context.lab.rest("DELETE", f"/dags/tasks_in_states/dagRuns/{run_id}").raise_for_status()
     context.lab.dag("tasks_in_states", _TASKS_IN_STATES, using={"TASKS": [list(t) for t in tasks]})
     run = context.lab.trigger("tasks_in_states")
     try:

@@ -73,7 +73,8 @@ def small(checkout):
     toml.write_text("[[labs]]".join(toml.read_text().split("[[labs]]")[:2]))
     for page in checkout.glob("docs/*.md"):
         page.unlink()
-    for name in ("README.md", "CHANGELOG.md", "course.md", "guardrails/README.md", "docs/old.md"):
+    manuals = ("guardrails/README.md", "triage/README.md")
+    for name in ("README.md", "CHANGELOG.md", "course.md", *manuals, "docs/old.md"):
         (checkout / name).write_text("# Title\n")
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# Tour")])
     nbformat.write(notebook, manifest.find(checkout, "tour").solution)
@@ -118,7 +119,9 @@ def test_the_navigation_lists_each_lab_once_and_then_the_docs(site, pages):
     labs = [f"solutions/{lab.stem}.html" for lab in manifest.entries(ROOT)]
     docs = [f"docs/{path.stem}.html" for path in site.parent.glob("docs/*.md")]
     assert links[: len(labs)] == labs
-    assert sorted(links[len(labs) :]) == sorted([*docs, "guardrails/README.html", "CHANGELOG.html"])
+    assert sorted(links[len(labs) :]) == sorted(
+        [*docs, "guardrails/README.html", "triage/README.html", "CHANGELOG.html"]
+    )
     assert links.index("docs/troubleshooting.html") < links.index("docs/architecture.html")
     captions = [each.get_text() for each in pages["index.html"].select(".sidebar-tree .caption")]
     assert captions == ["Labs", "For learners", "For instructors", "For maintainers", "More"]
