@@ -79,8 +79,8 @@ def test_a_run_that_keeps_the_api_full_passes(judge, words):
     ("change", "finding", "words"),
     [
         ({"skip": 1}, NotYet, "calls that this run asked for"),
-        ({"room": 10}, NotYet, "kept 10 of the API's workers busy"),
-        ({"room": 6}, NotYet, "had to wait while only 6 of the 8 workers"),
+        ({"room": 10}, NotYet, "kept 10 of the API workers busy"),
+        ({"room": 6}, NotYet, "had to wait while only 6 of the 8 API workers"),
         ({"released": "impatient"}, Inconclusive, "peak may be too low"),
         ({"slots": 32}, NotYet, f"`{POOL}` has the size 32"),
         ({"own_room": 4}, NotYet, "before finance's DAG started, yours used only 4"),

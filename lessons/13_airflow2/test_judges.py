@@ -54,8 +54,8 @@ def test_four_calls_at_once_pass_with_a_warning_if_the_default_pool_limits_them(
     [
         (run(state="failed"), NotYet, "the run failed"),
         (run(skus=SKUS[:-1]), NotYet, "7 of the 8 calls"),
-        (run(at_once=5), NotYet, "kept 5 of the API's workers busy"),
-        (run(at_once=3), NotYet, "only 3 of the 4 workers were in use"),
+        (run(at_once=5), NotYet, "kept 5 of the API workers busy"),
+        (run(at_once=3), NotYet, "only 3 of the 4 API workers were in use"),
         (run(released="impatient"), Inconclusive, "The peak may be too low"),
     ],
 )

@@ -114,7 +114,7 @@ def test_a_night_within_the_budget_passes():
     ("record", "kind", "words"),
     [
         (night(state="failed"), NotYet, "the run failed"),
-        (night(at_once=5, slots=10), NotYet, "kept 10 of the API's workers busy"),
+        (night(at_once=5, slots=10), NotYet, "kept 10 of the API workers busy"),
         (night(slots=9), NotYet, "has the size 9"),
         (night(released="impatient"), Inconclusive, "The peak may be too low"),
     ],

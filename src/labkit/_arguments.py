@@ -1,4 +1,4 @@
-"""Holds the arguments of the public calls to their annotations, before anything is touched."""
+"""Checks the arguments of public calls against their annotations, before anything changes."""
 
 import functools
 import inspect

@@ -30,7 +30,10 @@ def test_text_arrives_as_typed(lab):
         (IMPORTS + "def broken(:\n", r"(?s)line 3 of the cell.*SyntaxError"),
         (IMPORTS + "\nimport absent\n", r"(?s)line 4 of the cell.*No module named 'absent'"),
         (IMPORTS + "@dag\ndef lookups(): ...\n", "found no DAG.*must be called"),
-        (IMPORTS + "@dag\ndef other(): ...\nother()", "headed `%%dag lookups` but defines other"),
+        (
+            IMPORTS + "@dag\ndef other(): ...\nother()",
+            "starts with `%%dag lookups` but defines other",
+        ),
         ("print('hello')", "its own imports"),
     ],
     ids=["syntax", "import", "never called", "wrong name", "no imports"],

@@ -34,7 +34,7 @@ def test_an_older_export_saved_on_windows_is_read(tmp_path, encoding):
         ("pyproject.toml", "[tool.dag-guardrails]\nmax-expand = 0", "above 0"),
         ("pyproject.toml", "[tool.dag-guardrails]\nignore = 'pool-name'", "must be a list"),
         ("pyproject.toml", "\ufeff[tool.dag-guardrails]\nignore = ['poolname']", "mean pool-name"),
-        ("pyproject.toml", "[tool.dag-guardrails]\npool-name = '('", "no regular expression"),
+        ("pyproject.toml", "[tool.dag-guardrails]\npool-name = '('", "not a regular expression"),
         ("pyproject.toml", "[tool.dag-guardrails", "Cannot read the settings"),
         ("pyproject.toml", "[tool.dag_guardrails]\nstrict = true", "with a hyphen"),
         ("pyproject.toml", "[tool.dag-guardrails]\nparse-timeout = 0", "above 0"),

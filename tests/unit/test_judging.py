@@ -87,8 +87,8 @@ def test_a_failed_run_names_its_failed_tasks(failed, words):
     ("done", "words"),
     [
         ("ab", "2 of the 3 files that this run asked for."),
-        ("abcc", "3 of the 3 files that this run asked for, and 1 that it did not."),
-        ("axy", "1 of the 3 files that this run asked for, and 2 that it did not."),
+        ("abcc", "3 of the 3 files that this run asked for, and 1 that it did not ask for."),
+        ("axy", "1 of the 3 files that this run asked for, and 2 that it did not ask for."),
     ],
 )
 def test_each_thing_is_done_once_in_any_order(done, words):
@@ -128,13 +128,13 @@ def test_a_pools_last_size_must_be_the_right_one(pool, slots, words):
 def test_the_budget_counts_the_workers_of_every_dag_at_one_moment():
     both = record(calls=[call(dag_id="b", workers=3), call(dag_id="a"), call(dag_id="a", wave=2)])
     judging.require_within(both, 4)
-    with not_yet("`a` and `b` kept 4 of the API's workers busy at once.\nWanted: never more"):
+    with not_yet("`a` and `b` kept 4 of the API workers busy at once.\nWanted: never more"):
         judging.require_within(both, 3)
 
 
 def test_only_the_last_wave_may_leave_room():
     judging.require_no_slack(waves(4, 3), 4)
-    with not_yet("`dag.task` had to wait while only 3 of the 4 workers were in use"):
+    with not_yet("`dag.task` had to wait while only 3 of the 4 API workers were in use"):
         judging.require_no_slack(waves(3, 4), 4)
 
 

@@ -21,7 +21,7 @@ def check(
     strict: bool | None = None,
     config: StrPath | None = None,
 ) -> Report:
-    """Load the DAGs under `paths`, which runs their files' top-level code, and judge them."""
+    """Load the DAGs under `paths`, which runs their files' top-level code, and check them."""
     places = [Path(path).resolve() for path in paths]
     if not places:
         raise GuardrailsError("Give a DAG folder, or files in one.")
@@ -45,7 +45,7 @@ def check(
         if not any(each.definitions or each.findings or each.failed for each in tried):
             raise GuardrailsError(
                 f"There is no DAG in {place}. Check the path and .airflowignore, and that each "
-                "@dag function is called. Airflow skips a file that does not mention it."
+                "@dag function is called. Airflow skips a file without the word `airflow`."
             )
     return _report(results, settings)
 
@@ -57,7 +57,7 @@ def assert_clean(
     strict: bool | None = None,
     config: StrPath | None = None,
 ) -> None:
-    """`check`, for a test: raises AssertionError with the report, unless that is `ok`."""
+    """`check`, for a test: raises AssertionError with the report if it is not `ok`."""
     __tracebackhide__ = True
     report = check(*paths, pools=pools, max_expand=max_expand, strict=strict, config=config)
     if not report.ok:

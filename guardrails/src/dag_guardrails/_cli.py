@@ -11,16 +11,25 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="dag-guardrails")
     command = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
         "check",
-        help="Load DAGs and judge them.",
+        help="Load DAGs and check them against the rules.",
         description="Loads the DAGs as Airflow does, which RUNS THE TOP-LEVEL CODE of their files. "
-        "Exits 0 when clean, 1 on findings, and 2 when it could not do its job.",
+        "The exit code is 0 if the check passes, 1 if it fails, and 2 if it could not run.",
     )
     command.add_argument("paths", nargs="+", metavar="PATH", help="a DAG folder, or files in one")
-    command.add_argument("--pools", metavar="FILE", help="what `airflow pools export` writes")
-    command.add_argument("--max-expand", type=int, metavar="N", help="task instances in a mapping")
+    command.add_argument(
+        "--pools", metavar="FILE", help="the file that `airflow pools export` writes"
+    )
+    command.add_argument(
+        "--max-expand",
+        type=int,
+        metavar="N",
+        help="the most task instances that a mapping may make",
+    )
     command.add_argument("--format", choices=["text", "json"], default="text")
     command.add_argument("--strict", action="store_true", default=None, help="fail on warnings too")
-    command.add_argument("--config", metavar="FILE", help="default: the nearest pyproject.toml")
+    command.add_argument(
+        "--config", metavar="FILE", help="the settings file (default: the nearest pyproject.toml)"
+    )
     return parser
 
 

@@ -26,15 +26,16 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if known:
         yield Problem(
             "expand-too-large",
-            f"The mapping makes {arithmetic} = {total:,} task instances, and the cap is "
-            f"{settings.max_expand:,}. That many rows will hold up Airflow for other DAGs too. "
+            f"The mapping makes {arithmetic} = {total:,} task instances, and the limit is "
+            f"{settings.max_expand:,}. That many rows will slow down Airflow for other DAGs too. "
             "Map over batches, or over one list of the pairs that you need.",
         )
     elif len(axes) > 1:
         yield Problem(
             "expand-unbounded",
-            f"The mapping can make {arithmetic} = {total:,} task instances, which would hold up "
-            "Airflow for other DAGs too. max_map_length bounds each list and not their product. "
+            f"The mapping can make {arithmetic} = {total:,} task instances, which would slow down "
+            "Airflow for other DAGs too. max_map_length limits each list, but not the product of "
+            "their lengths. "
             "Build one list in a task, limit it with dag_guardrails.capped, and use expand_kwargs.",
         )
 

@@ -23,12 +23,12 @@ LABS = {
     "import-error": "09",
     "duplicate-dag-id": "09",
 }
-#: No setting leaves this rule out, because a file that did not load met none of the others.
+#: No setting leaves this rule out, because a file that did not load was checked by no other rule.
 ALWAYS_ON = "import-error"
 
 
 class GuardrailsError(Exception):
-    """The check could not be made. The message names the cause and the fix."""
+    """The check could not run. The message names the cause and the fix."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def findings(
     if not attempts:
         found = [import_error(what).at(*place) for what, place in failures]
         return _rules.standing(found, settings), False
-    # After a stopped connection an error is probably the check's own doing, so this comes first.
+    # After a stopped connection an error was probably caused by the check, so this comes first.
     if found := _rules.standing(_connections(attempts), settings):
         return found, False
     if failures:
@@ -101,7 +101,8 @@ def _empty(what: str) -> Problem:
     return Problem(
         "import-error",
         f"After the check stopped a connection or a read, the file gave {what}. Anything that it "
-        f"makes from the real answer was not checked. {_SUPPLY}. If nothing is missing, {_WAIVE}.",
+        f"would make from the real value was not checked. {_SUPPLY}. If nothing is missing, "
+        f"{_WAIVE}.",
         "warning",
     )
 

@@ -1,4 +1,4 @@
-"""The process that imports Airflow and runs the DAG files. It is expected to die now and then."""
+"""The process that imports Airflow and runs the DAG files. A DAG file may end it."""
 
 import functools
 import os
@@ -102,7 +102,7 @@ class Loader:
             try:
                 # The bag itself keeps only one DAG of each id.
                 dags = bag.process_file(file, safe_mode=self._safe_mode)
-            except BaseException:  # Airflow 2 lets sys.exit through
+            except BaseException:  # Airflow 2 does not catch sys.exit
                 return [], {file: traceback.format_exc()}
         # Airflow 2 can return a sub-DAG twice.
         return list({id(dag): dag for dag in dags}.values()), bag.import_errors

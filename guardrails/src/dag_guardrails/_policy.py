@@ -1,4 +1,4 @@
-"""What runs inside a live Airflow: the cluster policy, and the cap on a run-time list."""
+"""What runs inside a live Airflow: the cluster policy, and the limit on a list made at run time."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 def make_policy(
     *, config: StrPath | None = None, pools: StrPath | None = None, max_expand: int | None = None
 ) -> Callable[[Any], None]:
-    """A function to name `dag_policy` in airflow_local_settings.py."""
+    """Returns a cluster policy. Assign it to `dag_policy` in airflow_local_settings.py."""
 
     def dag_policy(dag: Any) -> None:
         from airflow.exceptions import AirflowClusterPolicyViolation
@@ -63,7 +63,7 @@ def _files_that_hold(dag: Any) -> list[str]:
 def capped(items: Iterable[Item], limit: int) -> list[Item]:
     """The items as a list. If there are more than `limit`, the task fails without a retry.
 
-    It reads no further than that, so it is safe on an `itertools.product` of any size.
+    It stops reading at that point, so it is safe on an `itertools.product` of any size.
     """
     from airflow.exceptions import AirflowFailException
 
@@ -72,6 +72,6 @@ def capped(items: Iterable[Item], limit: int) -> list[Item]:
     if len(taken := list(islice(items, limit + 1))) > limit:
         raise AirflowFailException(
             f"This list has more than {limit:,} items, and each would become a task instance. "
-            "Map over batches, or raise the limit if that many are meant."
+            "Map over batches, or raise the limit if you need that many."
         )
     return taken

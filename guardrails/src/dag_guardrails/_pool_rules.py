@@ -16,8 +16,9 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if name == DEFAULT_POOL:
         yield Problem(
             "implicit-pool",
-            "The task is in default_pool, so nothing limits what it and other DAGs do to its "
-            "resource together. Name the pool of that resource, or a compute pool.",
+            "The task is in default_pool, so nothing limits the total load that it and other "
+            "DAGs put on its "
+            "resource. Set `pool` to the pool of that resource, or to a compute pool.",
             "warning",
         )
     elif not settings.pool_name.fullmatch(name):
@@ -32,7 +33,7 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if name in settings.pools:
         yield from _against_its_pool(task, name, settings.pools[name])
         return
-    fix = suggestion(name, settings.pools, otherwise="Add it there, or name another.")
+    fix = suggestion(name, settings.pools, otherwise="Add it there, or use another pool.")
     yield Problem(
         "missing-pool",
         f"The pools file has no pool {name}, so the task will stay scheduled for ever. {fix}",
@@ -46,14 +47,14 @@ def _against_its_pool(task: _tasks.Task, name: str, pool: Pool) -> Iterator[Prob
         yield Problem(
             "slots-exceed-pool",
             f"The pool {name} is closed, so the task will wait until it is opened. If that is "
-            "not meant, give it its size in the pools file.",
+            "not what you want, set its size in the pools file.",
             "warning",
         )
     elif task.pool_slots > pool.slots:
         yield Problem(
             "slots-exceed-pool",
             f"The task asks for {task.pool_slots} slots, and {name} has {pool.slots}, so it will "
-            "stay scheduled for ever. Lower pool_slots, or enlarge the pool.",
+            "stay scheduled for ever. Lower pool_slots, or give the pool more slots.",
         )
     if _tasks.defers(task) and not pool.include_deferred and name != DEFAULT_POOL:
         yield _escape(task, name)
@@ -61,15 +62,16 @@ def _against_its_pool(task: _tasks.Task, name: str, pool: Pool) -> Iterator[Prob
 
 def _escape(task: _tasks.Task, name: str) -> Problem:
     if "BaseSensorOperator" in _tasks.class_names(task):
-        # Giving up the slot is often the very point, and counting it can cause a deadlock.
+        # Releasing the slot is often the purpose, and counting it can cause a deadlock.
         return Problem(
             "deferred-escapes-pool",
-            f"The sensor gives up its slot in {name} when it defers, so the pool will not limit "
-            "how many wait. If it should, give them a pool of their own with include_deferred.",
+            f"The sensor releases its slot in {name} when it defers, so the pool will not limit "
+            "how many sensors wait. To limit that, give them a pool of their own with "
+            "include_deferred.",
             "warning",
         )
     return Problem(
         "deferred-escapes-pool",
-        f"The task gives up its slot in {name} when it defers, so the pool will not limit how "
-        "many are under way. Set include_deferred on the pool.",
+        f"The task releases its slot in {name} when it defers, so the pool will not limit how "
+        "many tasks are in progress. Set include_deferred on the pool.",
     )

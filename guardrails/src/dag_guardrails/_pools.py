@@ -28,7 +28,7 @@ def read(path: Path) -> dict[str, Pool]:
         pools = {name: _pool(name, fields) for name, fields in document.items()}
     except json.JSONDecodeError as error:
         raise GuardrailsError(
-            f"The pools file {path} is not plain JSON, which has no comments and no comma after "
+            f"The pools file {path} is not plain JSON, which allows no comments and no comma after "
             f"the last item. At line {error.lineno} it has {error.doc[error.pos :][:20]!r}. {_FIX}"
         ) from None
     except (OSError, ValueError, RecursionError) as error:

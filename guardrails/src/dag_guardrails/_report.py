@@ -45,7 +45,7 @@ class Report:
                 f"{_some(self.fallback_files)}."
             )
         if self.ignored_rules:
-            lines.append(f"Rules that the settings leave out: {', '.join(self.ignored_rules)}.")
+            lines.append(f"Rules that the settings turn off: {', '.join(self.ignored_rules)}.")
         if not self.pools_checked:
             lines.append("With no pools file, pools were not checked for their existence or size.")
         return "\n".join(lines)

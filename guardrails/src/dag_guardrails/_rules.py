@@ -1,4 +1,4 @@
-"""Holds one DAG to the rules. The command, the policy and the pytest call all come through here."""
+"""Checks one DAG against the rules. The command, the policy and the pytest call all use this."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

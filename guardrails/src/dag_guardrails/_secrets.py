@@ -19,4 +19,4 @@ class NotingBackend(BaseSecretsBackend):
             note(f"reads the Connection {conn_id}")
 
     def get_config(self, *_: object, **__: object) -> None:
-        """Airflow's own settings are no business of a DAG file."""
+        """Airflow reads its own settings, so this is not reported against a DAG file."""

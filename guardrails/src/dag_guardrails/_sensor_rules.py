@@ -8,7 +8,7 @@ from dag_guardrails._findings import Problem
 from dag_guardrails._settings import Settings
 
 WEEK = timedelta(days=7).total_seconds()
-#: These wait for a moment, which is sure to come.
+#: These wait for a point in time, which always arrives.
 _CLOCKS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "TimeSensorAsync", "WaitSensor"}
 
 
@@ -42,8 +42,8 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if run_limit is not None and not limit_counts and run_limit < wait and not for_one_poke:
         yield Problem(
             "sensor-ineffective-timeout",
-            f"In {mode} mode, execution_timeout ({_words(run_limit)}) bounds only the "
-            f"moments on a worker, so the sensor can wait for {_words(wait)}. Put the "
+            f"In {mode} mode, execution_timeout ({_words(run_limit)}) limits only the "
+            f"time in a worker process, so the sensor can wait for {_words(wait)}. Put the "
             "deadline in timeout.",
             # Beside a real timeout, it may be meant for a poke that hangs.
             "error" if unbounded else "warning",
@@ -51,7 +51,7 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if mode == "poke" and wait > settings.max_poke_seconds:
         yield Problem(
             "sensor-holds-slot",
-            f"In poke mode, the sensor can hold a worker and a pool slot for up to "
+            f"In poke mode, the sensor can hold a worker process and a pool slot for up to "
             f'{_words(wait)}. Use mode="reschedule" or deferrable=True.',
             "warning",
         )

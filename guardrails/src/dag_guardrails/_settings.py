@@ -51,7 +51,7 @@ def nearest_config(start: Path) -> Path | None:
 def load(
     config: StrPath | None, *, pools: StrPath | None, max_expand: int | None, strict: bool | None
 ) -> Settings:
-    """The arguments win over the file, whose paths are relative to itself."""
+    """The arguments override the file, whose paths are relative to itself."""
     table = _table(Path(config)) if config else {}
     if table is None:
         raise GuardrailsError(f"{config} has no table [tool.dag-guardrails]. Add one.")
@@ -67,7 +67,9 @@ def load(
     try:
         pool_name = re.compile(values["pool-name"])
     except re.error as error:
-        raise GuardrailsError(f"pool-name in {config} is no regular expression: {error}.") from None
+        raise GuardrailsError(
+            f"pool-name in {config} is not a regular expression: {error}."
+        ) from None
     folder = Path(config or "").resolve().parent
     pools = pools or (values["pools"] and folder / values["pools"])
     return Settings(

@@ -21,9 +21,10 @@ class RuntimeChoice(StrEnum):
 
 
 RuntimeOption = Annotated[
-    RuntimeChoice, typer.Option(help="Containers, or plain processes under supervisord.")
+    RuntimeChoice,
+    typer.Option(help="Run the services in containers, or as processes under supervisord."),
 ]
-LabArgument = Annotated[str, typer.Argument(metavar="LAB", help="A number or a name.")]
+LabArgument = Annotated[str, typer.Argument(metavar="LAB", help="The lab's number or name.")]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -19,7 +19,7 @@ from labkit._stack.workspace import Workspace
 
 
 def seat(install: bool = False) -> None:
-    """Serve the course until JupyterLab ends, or with --install only get ready to."""
+    """Serve the course until JupyterLab ends, or with --install only install it."""
     workspace = Workspace.find()
     if install:
         runtime = Stack(workspace).runtimes["local"]

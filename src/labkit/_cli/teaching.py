@@ -29,11 +29,11 @@ def demo(
     sweep: Annotated[
         str | None, typer.Option(metavar="NAME=1,2,4", help="Run the what-if at each value.")
     ] = None,
-    what_if: Annotated[bool, typer.Option("--what-if", help="Run the what-if alone.")] = False,
+    what_if: Annotated[bool, typer.Option("--what-if", help="Run only the what-if.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="Only list the parameters.")] = False,
     runtime: RuntimeOption = RuntimeChoice.auto,
 ) -> None:
-    """Run a solution with other values, on a stack of its own. Leaves a notebook and a page."""
+    """Run a solution with other values, on a separate stack. Writes a notebook and a web page."""
     from labkit._authoring import demo as demos  # slow to import, so not for every command
     from labkit._authoring import execution, verify
 
@@ -49,7 +49,7 @@ def demo(
         notebook = (demos.what_if if what_if else demos.whole_lab)(entry, pairs)
     with unattended.scratch_stack(workspace, runtime, report) as stack:
         executed, failure = execution.attempt(notebook, stack, entry.stem, report)
-        # Before the stack is stopped, so that the room need not wait for that.
+        # Before the stack is stopped, so that the class does not have to wait for that.
         page = demos.publish(executed, demos.new_folder(entry) / entry.solution.name)
         out.print(f"Notebook: {page.with_suffix('.ipynb')}\nPage:     {page.as_uri()}")
     if failure:

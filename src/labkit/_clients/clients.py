@@ -11,7 +11,7 @@ from labkit._stack.stack import Stack
 
 class Clients:
     def __init__(self, stack: Stack) -> None:
-        # What a lab has changed is about to be put back, dead or alive.
+        # What a lab has changed is about to be restored, whether it is running or not.
         stack.require_running(untouched_only=True)
         self.stack = stack
         self.airflow = Airflow(stack)

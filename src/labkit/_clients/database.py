@@ -53,7 +53,7 @@ class PgBouncer:
         """Whether any server connection of the tasks' pool has kept a `statement_timeout`."""
         login = _login(self._stack, "pgbouncer", database, f"{database}_etl")
         with contextlib.ExitStack() as held:
-            # Each open transaction keeps its server connection, so the next meets another.
+            # Each open transaction keeps its server connection, so the next one gets another.
             for _ in range(pool_size):
                 connection = held.enter_context(connect(**login))
                 held.enter_context(connection.transaction())
@@ -82,7 +82,7 @@ class Database:
             return connection.execute(query.encode(), parameters).fetchall()
 
     def table(self, query: str, parameters: Parameters) -> Table:
-        """Column names and rows, for a learner's query. Nothing that it sets outlasts it."""
+        """Column names and rows, for a learner's query. Its settings are undone afterwards."""
         with self._connected() as connection:
             try:
                 connection.execute("BEGIN")

@@ -29,7 +29,7 @@ class ServiceHttp:
             timeout=120,
             # Loopback never goes through the user's proxy.
             trust_env=False,
-            # A reused connection can be closed by the server just as a request sets out.
+            # A reused connection can be closed by the server just as a request is sent.
             limits=httpx.Limits(keepalive_expiry=2),
         )
 

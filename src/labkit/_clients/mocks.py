@@ -16,7 +16,7 @@ class GateState:
     held: int
     #: Every running task is held, and the scheduler has nothing more that it may start.
     settled: bool
-    #: Not settled, and nothing has changed for so long that the gate has given up waiting.
+    #: Not settled, and nothing has changed for so long that the gate has stopped waiting.
     impatient: bool
     #: Settled, and the running tasks are all waiting for each other's connections or locks.
     deadlocked: bool

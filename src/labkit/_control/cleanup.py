@@ -39,7 +39,7 @@ def unfinished_runs(clients: Clients) -> list[tuple[str, str]]:
 
 
 def stop_runs(clients: Clients) -> Literal["failed", "deleted"]:
-    """End every unfinished run, and return when no worker is busy. Says what became of them."""
+    """End every unfinished run, and return when no worker process is busy. Says how they ended."""
     if AIRFLOW2[0] in clients.stack.changes.running():
         fail_airflow2_runs(clients)
     if not oversized_runs.found(clients):
@@ -69,7 +69,7 @@ def fail_runs(clients: Clients, only: Collection[RunKey] | None = None) -> None:
         rows = clients.metadata.rows(_UNSTOPPED, [began])
         runs = [(row["dag_id"], row["run_id"]) for row in rows if not row["scheduled_meanwhile"]]
         runs = [run for run in runs if only is None or run in only]
-        # The broker, the gate and the workers are shared with the runs that go on.
+        # The broker, the gate and the worker processes are shared with the runs that continue.
         alone = only is None and len(runs) == len(rows)
         if not runs and not (alone and _busy_workers(clients)):
             if on_celery and alone:
@@ -79,7 +79,7 @@ def fail_runs(clients: Clients, only: Collection[RunKey] | None = None) -> None:
             return
         clients.stack.require_running()
         for dag_id, run_id in runs:
-            # A refusal, such as a deadlock with the scheduler, is met again on the next round.
+            # A refusal, such as a deadlock with the scheduler, is tried again in the next round.
             path = route("dags", dag_id, "dagRuns", run_id)
             clients.airflow.send("PATCH", path, json={"state": "failed"}, timeout=PATCH_SECONDS)
         if on_celery and alone and runs:
@@ -138,7 +138,7 @@ def forget_dead_jobs(clients: Clients) -> None:
 
 
 def _busy_workers(clients: Clients) -> bool:
-    """A task's process outlives its row's state by up to a heartbeat, and holds a worker."""
+    """A task's process outlives its row's state by up to a heartbeat, in a worker process."""
     for worker in executors.workers(clients):
         titles = {each.pid: each for each in clients.stack.runtime.processes(worker.service)}
         for each in titles.values():

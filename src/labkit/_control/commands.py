@@ -20,7 +20,7 @@ def settings(given: Mapping[str, object], *, also: Sequence[str] = ()) -> Settin
     """Airflow's settings as the strings that it reads. Like Airflow, this ignores a name's case."""
     for key, value in given.items():
         if key not in also and not re.fullmatch(r"\w+\.\w+", str(key), re.ASCII):
-            raise LabError(f'{key!r} is no setting. Write section.key, like "core.parallelism".')
+            raise LabError(f'{key!r} is not a setting. Write section.key, like "core.parallelism".')
         plain = isinstance(value, str | int | float) or hasattr(value, "item")
         if not plain or not str(value).isprintable() or len(str(value)) > MAX_VALUE:
             raise LabError(f"{key} must be a number, or one line of up to {MAX_VALUE} characters.")

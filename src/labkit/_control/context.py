@@ -24,7 +24,7 @@ class Context:
         self.began = time.monotonic()
         #: The latest call to the mocks that is not this lab's.
         self.calls_before = 0
-        #: Stops what the latest experiment started. None while only others' runs are at stake.
+        #: Stops what the latest experiment started. None while only others' runs are affected.
         self.on_interrupt: Callable[[], object] | None = None
         #: Until `reset`, it works beside whichever notebook has the stack.
         self._is_guest = True

@@ -1,4 +1,4 @@
-"""Puts DAG files where Airflow finds them, and waits for its verdict on each."""
+"""Puts DAG files where Airflow finds them, and waits until it has parsed each."""
 
 import ast
 import contextlib
@@ -87,7 +87,7 @@ class DagFiles:
             self._withdraw(dag_id)
             self.sources = {name: text for name, text in self.sources.items() if name not in found}
             raise DagImportError(
-                f"The cell is headed `%%dag {dag_id}` but defines {', '.join(found)}. "
+                f"The cell starts with `%%dag {dag_id}` but defines {', '.join(found)}. "
                 "Give the DAG and the first line the same name."
             )
         self.sources[dag_id] = source

@@ -1,4 +1,4 @@
-"""Where tasks can run at this moment, going by the services that are up and their settings."""
+"""Where tasks can run at this moment, based on the services that are up and their settings."""
 
 import os
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Worker:
 
     service: str
     processes: int
-    #: None for a LocalExecutor, which takes no notice of queues.
+    #: None for a LocalExecutor, which ignores queues.
     queues: Sequence[str] | None
 
 
@@ -82,7 +82,7 @@ def chosen_by_environment() -> dict[str, Settings]:
     choice = os.environ.get("LABKIT_EXECUTOR", "local")
     if choice not in ("local", "celery"):
         raise LabError("LABKIT_EXECUTOR must be local or celery.")
-    # Two workers of the default 16 processes have as many as the LocalExecutor.
+    # Two Celery workers of the default 16 processes have as many as the LocalExecutor.
     both = [name for name in WORKERS if TABLE[name].airflow == 3]
     celery: dict[str, Settings] = {name: {} for name in ("redis", *both)}
     return {"scheduler": {"core.executor": CELERY}, **celery} if choice == "celery" else {}

@@ -20,11 +20,11 @@ from labkit._evidence.record import LOST_TRY, Record, Resize
 from labkit._evidence.stalls import Stall
 from labkit._polling import Deadline, ticks
 
-#: A task in one of these states will move again without anyone's help.
+#: A task in one of these states will change state again by itself.
 _MOVING = """
     SELECT dag_id, run_id, task_id, state, retry_delay_override FROM task_instance
     WHERE state IN ('queued', 'running', 'deferred', 'up_for_retry', 'up_for_reschedule')"""
-STALLED = "Nothing more can start: ask lab.why(run)."
+STALLED = "No more tasks can start. Call lab.why(run) to see why."
 _DEADLOCKED = "The running tasks are waiting for each other: see run.connections."
 
 
@@ -45,8 +45,8 @@ class RunTimeoutError(LabError):
             f"The run was not done after {seconds:g} s and has been stopped. {unfinished}"
         )
         super().__init__(
-            f"{self.finding} Pass a longer `timeout`, or start it with `lab.trigger` and ask "
-            "`lab.why` what it waits for."
+            f"{self.finding} Pass a longer `timeout`, or start it with `lab.trigger` and call "
+            "`lab.why` to see what it waits for."
         )
 
 
@@ -163,7 +163,7 @@ class Experiment:
                 if record.tries == suspect:
                     self._show(record, _DEADLOCKED if gate.deadlocked else STALLED)
                     break
-                # The gate's answer may be a moment old. Believe it once it has counted afresh.
+                # The gate's answer may be a moment old. Wait until the gate has counted again.
                 suspect = record.tries
                 clients.mocks.set_gate("auto")
             if not record.exact:

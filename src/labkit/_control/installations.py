@@ -26,7 +26,7 @@ from labkit._suggestions import suggestion
 
 AIRFLOW2_SCHEDULER = AIRFLOW2[0]
 PARSE_SECONDS = 120
-_NO_WEBSERVER = "A run on Airflow 2 does not have this. Use lab.sql(…, database='airflow2')."
+_NO_WEBSERVER = "This is not available for a run on Airflow 2. Use lab.sql(…, database='airflow2')."
 
 #: A DAG's id, and the `conf` for one run of it.
 Request = tuple[str, Mapping[str, Any]]

@@ -1,4 +1,4 @@
-"""Gets rid of runs that are too large for Airflow to stop in reasonable time.
+"""Deletes runs that are too large for Airflow to stop in reasonable time.
 
 Marking a run as failed visits its rows one by one, and first waits for the scheduler's lock on
 the run, which is held for as long as an expansion takes.
@@ -47,6 +47,6 @@ def abandon(clients: Clients) -> None:
         if clients.metadata.rows(f"SELECT EXISTS ({query})", [since])[0]["exists"]:
             return
     raise StackError(
-        f"The scheduler did not come back in {RESTART_SECONDS} s. "
+        f"The scheduler did not restart in {RESTART_SECONDS} s. "
         "Run `./labctl up`, then the lab's set-up cell."
     )

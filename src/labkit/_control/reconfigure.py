@@ -1,4 +1,4 @@
-"""Takes the services from however they are to how a lab wants them."""
+"""Changes the services from their current state to the state that a lab asks for."""
 
 import json
 from collections.abc import Mapping
@@ -100,5 +100,5 @@ def _await_ready(clients: Clients, name: str, since: datetime) -> None:
             return
     raise StackError(
         f"The {name} service {problem}. Its log ends:\n{last_lines(runtime.logs(name), 8)}\n"
-        "Correct its settings, or put everything back with `lab.services.configure({})`."
+        "Correct its settings, or restore all services with `lab.services.configure({})`."
     )

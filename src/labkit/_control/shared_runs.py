@@ -1,6 +1,6 @@
 """Runs that share the stack with others: those in live mode, and those that someone else started.
 
-Nothing here stops a run that is not its own, or blames the gate for one.
+Nothing here stops a run that is not its own, or reports a problem of the gate for one.
 """
 
 import contextlib
@@ -153,7 +153,7 @@ class AttachedRuns(SharedRuns):
             self._began = self._calls_since = min(run["began"] or now for run in runs)
             self._after_call = self._context.calls_before
             self._first_resize = len(self._context.resizes)
-            # Airflow keeps only today's sizes.
+            # Airflow keeps only the current sizes.
             self._sizes = sql_source.pool_sizes(clients, self._began)
             self.keys = _keys(runs)
         self._take_interrupts()
@@ -175,7 +175,7 @@ class AttachedRuns(SharedRuns):
     def _out_of_time(self, deadline: Deadline, unfinished: str) -> LabError:
         return LabError(
             f"The runs were not done after {deadline.seconds:g} s. They have not been stopped. "
-            f"{unfinished} Wait again, or ask `lab.why` what they wait for."
+            f"{unfinished} Wait again, or call `lab.why` to see what they wait for."
         )
 
 

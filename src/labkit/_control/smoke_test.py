@@ -1,4 +1,4 @@
-"""Runs one real task, to test a stack and to pay for the API server's slow first answer."""
+"""Runs one real task, to test a stack and to warm up the API server, whose first answer is slow."""
 
 from labkit._clients.airflow import route
 from labkit._clients.clients import Clients

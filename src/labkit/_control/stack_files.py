@@ -31,12 +31,12 @@ def write(stack: Stack, path: str, text: str) -> None:
 
 
 def write_many(stack: Stack, folder: str, files: Mapping[str, str]) -> None:
-    """The caller vouches for the names, which may have folders in them."""
+    """The caller must check the names, which may have folders in them."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
         for name, text in files.items():
             if not isinstance(text, str) or len(text) > MAX_BYTES:
-                raise LabError(f"{name} must be up to {MAX_BYTES:,} characters.")
+                raise LabError(f"{name} must have at most {MAX_BYTES:,} characters.")
             member = tarfile.TarInfo(name)
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))

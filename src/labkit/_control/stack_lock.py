@@ -1,4 +1,4 @@
-"""One lab at a time on a stack. Two would share workers and pools, and both would measure wrong."""
+"""One lab at a time on a stack. Two would share worker processes and pools, and measure wrongly."""
 
 import contextlib
 import secrets
@@ -29,7 +29,7 @@ class StackLock:
         except Timeout:
             raise StackBusyError(
                 f"The stack is busy with {self._owner()}, and two experiments at once would "
-                "spoil each other's numbers. Let that finish or interrupt it, then try again."
+                "change each other's measurements. Let that finish or interrupt it, then try again."
             ) from None
         try:
             yield

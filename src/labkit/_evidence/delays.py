@@ -9,7 +9,7 @@ from labkit._evidence.record import Record
 from labkit._resources.calls import Call
 from labkit._resources.databases.connections import Connection
 
-#: The gate waits for 30 s. A task that was silent for most of that is what it waited for.
+#: The gate waits for 30 s. It waited for a task that used no resource for most of that time.
 SILENT_SECONDS = 25
 
 

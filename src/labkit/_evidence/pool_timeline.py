@@ -19,6 +19,7 @@ MAX_HOLDERS = 8
 #: A pool with more slots than this is drawn only as far as it was used.
 MAX_EMPTY_SLOTS = 32
 _OTHERS = "other tasks"
+_MAX_TITLE = 85
 
 
 class Hold(NamedTuple):
@@ -82,6 +83,20 @@ def most_waited_for(run: Record) -> str:
     return max(seconds, key=seconds.__getitem__, default="default_pool")
 
 
+def _title(pool: str, holder: str, share: float) -> str:
+    """Long names are shortened in the middle. The legend has the holder's whole name."""
+    words = f" had {share:.0%} of the used slot time in "
+    pool = _shortened(pool, max(24, _MAX_TITLE - len(words) - len(holder)))
+    return f"{_shortened(holder, _MAX_TITLE - len(words) - len(pool))}{words}{pool}"
+
+
+def _shortened(name: str, length: int) -> str:
+    if len(name) <= length:
+        return name
+    start = (length - 1) // 2
+    return f"{name[:start]}…{name[start + 1 - length :]}"
+
+
 def show(run: Record, pool: str, held: Sequence[Hold], title: str | None) -> None:
     shares: dict[str, float] = defaultdict(float)
     for hold in held:
@@ -90,13 +105,13 @@ def show(run: Record, pool: str, held: Sequence[Hold], title: str | None) -> Non
     finding = f"No task held a slot of {pool}"
     if ranked:
         share = ranked[0][1] / sum(shares.values())
-        finding = f"{pool}: {ranked[0][0]} had {share:.0%} of the slot time"
+        finding = _title(pool, ranked[0][0], share)
     with style.picture(title or finding, height=4.6) as figure:
         above, below = figure.subplots(nrows=2, sharex=True, height_ratios=[2.6, 1.2])
         _draw_slots(above, run, pool, slots(held), [holder for holder, _ in ranked])
         spans = [span for name, span in waits(run) if name == pool]
         style.stack(below, {("waiting (scheduled)", colours.STATES["scheduled"]): spans})
-        style.finish_counts(below, "this run's tasks")
+        style.finish_counts(below, "tasks in this run")
         below.set(xlim=(0, run.read_at - run.began), xlabel="seconds since the trigger")
 
 

@@ -15,8 +15,9 @@ from labkit._resources.warehouse.history import Query, WarehouseHistory
 
 LOST_TRY = (
     "Airflow failed a rescheduled sensor with a `state mismatch`: it queued the next poke before "
-    "it had heard that the last one was over. This happens when one loop of the scheduler takes "
-    "longer than the `poke_interval`. Keep that at 3 s or more."
+    "it had learned that the previous poke had ended. This happens when one loop of the "
+    "scheduler takes "
+    "longer than the `poke_interval`. Keep `poke_interval` at 3 s or more."
 )
 
 
@@ -108,7 +109,7 @@ class Record:
         return max(accumulate(step for _, step in changes), default=0)
 
     def holding_slots(self, each: Try) -> Iterator[tuple[float, float]]:
-        """A try holds its slots from the moment it is queued, and gives them up to wait."""
+        """A try holds its slots from the moment it is queued, and releases them while it waits."""
         return self._running(each, each.queued)
 
     def _running(self, each: Try, since: float | None) -> Iterator[tuple[float, float]]:
@@ -159,7 +160,7 @@ class Record:
 
     @property
     def exact(self) -> bool:
-        """False if the gate ever gave up waiting, in which case a peak may be too low."""
+        """False if the gate ever stopped waiting, in which case a peak may be too low."""
         return "impatient" not in {c.released for c in self.calls} | {
             c.released for c in self.connections
         }

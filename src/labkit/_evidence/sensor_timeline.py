@@ -19,7 +19,10 @@ def show(record: Record, rows: list[list[Try]], limit: float | None, title: str 
     for poke in record.pokes:
         by_instance[poke.identity[:4]].append(poke)
     pokes = [by_instance[tries[0].identity[:4]] for tries in rows]
-    finding = f"{_count(sum(map(len, pokes)), 'poke')} in {_count(sum(map(len, rows)), 'try')}"
+    sensors = style.counted(sum(map(bool, pokes)), "sensor")
+    poked = style.counted(sum(map(len, pokes)), "poke")
+    tried = sum(len(tries) for tries, made in zip(rows, pokes, strict=True) if made)
+    finding = f"{sensors} made {poked} in {style.counted(tried, 'try', 'tries')}"
     with style.picture(title or finding, height=1.65 + min(0.4 * len(rows), 6)) as figure:
         axes = figure.subplots()
         key = task_bars.draw(axes, record, rows, height=0.55)
@@ -39,7 +42,9 @@ def _draw_row(
     if times := [at for delay in _retry_delays(record, tries) for at in (*delay, math.nan)]:
         axes.plot(times, [row] * len(times), ":", color="black", snap=True, label="retry_delay")
     supplier_plot.draw(axes, row, pokes, record.arrivals, began=record.began, limit=limit)
-    counts = [_count(len(tries), "try"), *([_count(len(pokes), "poke")] if pokes else [])]
+    counts = [style.counted(len(tries), "try", "tries")]
+    if pokes:
+        counts.append(style.counted(len(pokes), "poke"))
     axes.annotate(
         f"{', '.join(counts)}: {tries[-1].state or 'not ready'}",
         (1.01, row),
@@ -54,7 +59,3 @@ def _retry_delays(record: Record, tries: list[Try]) -> Iterator[tuple[float, flo
         stints = record.stints_if_paused(following)
         if failed.end and (back := stints[0].start if stints else following.scheduled):
             yield failed.end - record.began, back - record.began
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing if number == 1 else thing.replace('y', 'ie') + 's'}"

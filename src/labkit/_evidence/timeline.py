@@ -1,4 +1,4 @@
-"""The course's main picture: what each task was doing, above what the resource felt."""
+"""The course's main picture: what each task was doing, above the load on the resource."""
 
 import contextlib
 import math
@@ -33,7 +33,7 @@ def show(
         sensor_timeline.show(record, rows, number, title)
         return
     if not record.connections and not record.calls:
-        _tasks_alone(record, rows, title or "No call reached a resource")
+        _tasks_alone(record, rows, title or _tasks_alone_title(record))
         return
     if record.connections:
         finding = databases_plot.title(record.connections)
@@ -49,6 +49,11 @@ def show(
         _draw_limit(below, record, limit)
         draw(below, began=record.began, now=record.read_at)
         below.set(xlim=(0, record.read_at - record.began), xlabel="seconds since the trigger")
+
+
+def _tasks_alone_title(record: Record) -> str:
+    tasks = style.counted(record.peak_tasks, "task")
+    return f"No task called a resource, and at most {tasks} ran at a time"
 
 
 def _tasks_alone(record: Record, rows: list[list[Try]], title: str) -> None:

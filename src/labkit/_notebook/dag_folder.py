@@ -32,7 +32,7 @@ class DagFolder:
             stack_files.write_many(clients.stack, FOLDER, files)
 
     def remove(self, *names: str) -> None:
-        """Delete those of the files that exist. Airflow will mark their DAGs as stale."""
+        """Delete the files, if they exist. Airflow will mark their DAGs as stale."""
         for name in names:
             _require_plain(name)
         with self._context.working() as clients:

@@ -32,7 +32,7 @@ class Guardrails:
     ) -> subprocess.CompletedProcess[str]:
         """Run a `dag-guardrails …` command in a new folder that holds `files`, by path and text.
 
-        Unless `files` has a folder `dags`, that is a copy of Airflow's. No shell is involved.
+        If `files` has no folder `dags`, Airflow's DAG folder is copied there. No shell is used.
         """
         program, *arguments = commands.words(command)
         if program != _PROGRAM:
@@ -49,14 +49,14 @@ class Guardrails:
             result = stack.runtime.execute(
                 stack_files.HOST, ["sh", "-c", _RUN, _PROGRAM, *arguments]
             )
-        # Where the stack keeps its files differs between the runtimes, and says nothing.
+        # The path of the stack's files differs between the runtimes, and is not useful.
         output = re.sub(rf"/[^\n\"`:]*?/{_WORK}/repository/", "", result.output)
         return subprocess.CompletedProcess(command, result.exit_code, output.strip())
 
     def install(self, files: Mapping[str, str]) -> None:
         """Put the package and `files` in `$AIRFLOW_HOME/config`, and restart what reads DAG files.
 
-        `lab.services.configure` takes them out again, and so does any set-up cell.
+        `lab.services.configure` removes them again, and so does any set-up cell.
         """
         with self._context.working() as clients:
             stack = clients.stack

@@ -16,7 +16,7 @@ def register(session: Session) -> None:
         """%%dag DAG_ID [--show-error] [--using NAME…]
 
         Save the cell as a DAG file, and wait until Airflow has parsed it. With --show-error an
-        import error is printed instead of raised, so that Run All goes on. --using copies those
+        import error is printed instead of raised, so that Run All continues. --using copies those
         variables of the notebook to the top of the file.
         """
         words = line.partition("#")[0].split()

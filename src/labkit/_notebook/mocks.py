@@ -21,7 +21,7 @@ def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _configure(context: Context, mock: Mock, settings: Mapping[str, Any]) -> None:
-    """An experiment that is under way keeps its settings. A scheduled run gets the new ones."""
+    """An experiment that is running keeps its settings. A scheduled run gets the new ones."""
     with context.working() as clients:
         now = clients.mocks.gate().live or not cleanup.unfinished_runs(clients)
         clients.mocks.configure(mock, _plain(settings), now=now)
@@ -41,7 +41,7 @@ class InventoryApi:
 
 @checked
 class Warehouse:
-    """The model of a warehouse. Each run finds it suspended, at minute 0, with nothing owed."""
+    """The model of a warehouse. Each run starts with it suspended, at minute 0, with no cost."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -57,7 +57,7 @@ class Warehouse:
         credit_price: float = 3,
         large_tables: Mapping[str, int] | None = None,
     ) -> None:
-        """Set it up for the runs that follow. An option left out goes back to its default."""
+        """Configure it for the next runs. An option that you omit returns to its default."""
         settings = {
             "size": size,
             "max_clusters": max_clusters,
@@ -75,7 +75,7 @@ class Warehouse:
             clients.mocks.submit(statement)
 
     def forecast(self, *, queries: int, pools: Iterable[int]) -> pd.DataFrame:
-        """The model's bill for so many heavy statements, at each size of pool. No DAG runs."""
+        """The model's bill for this many heavy statements, at each size of pool. No DAG runs."""
         sizes = pd.Index(list(pools), name="pool size")
         with self._context.working() as clients:
             bills = clients.mocks.forecast(_plain({"n": queries})["n"], sizes.tolist())
@@ -84,7 +84,7 @@ class Warehouse:
 
 @checked
 class BillingApi:
-    """The rate-limited API. Each run finds its allowance full and its ledger empty."""
+    """The rate-limited API. Each run starts with its full quota and an empty ledger."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -99,7 +99,7 @@ class BillingApi:
         error_every: int | None = None,
         statuses: Mapping[int, int] | None = None,
     ) -> None:
-        """Set it up for the runs that follow. An option left out goes back to its default."""
+        """Configure it for the next runs. An option that you omit returns to its default."""
         settings = {
             "requests": requests,
             "window": window,
@@ -113,7 +113,7 @@ class BillingApi:
 
 @checked
 class Supplier:
-    """The file server that sensors wait for. Each run finds it empty."""
+    """The file server that sensors wait for. It is empty at the start of each run."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -124,7 +124,7 @@ class Supplier:
         arrivals: Mapping[str, float] | None = None,
         errors: Mapping[str, list[int]] | None = None,
     ) -> None:
-        """Set it up for the runs that follow. An option left out goes back to its default.
+        """Configure it for the next runs. An option that you omit returns to its default.
 
         `arrivals` gives the seconds from the first request for a file until it is there.
         `errors` gives the requests for a file that get a 503, counted from 1.

@@ -28,7 +28,7 @@ class Pools:
         description: str | None = None,
         include_deferred: bool | None = None,
     ) -> None:
-        """Create the pool or resize it. 0 slots closes it, and -1 lifts its limit.
+        """Create the pool or resize it. 0 slots closes it, and -1 removes its limit.
 
         An option that is left out keeps the value it has.
         """

@@ -70,7 +70,7 @@ class Prometheus:
         return {rule["name"]: rule["state"] for group in groups for rule in group["rules"]}
 
     def test_rules(self) -> str:
-        """What `promtool test rules` says of the course's rules, at their real durations."""
+        """The output of `promtool test rules` for the course's rules, at their real durations."""
         with self._context.working() as clients:
             command = ["sh", "-c", _TEST]
             return commands.run(clients.stack, stack_files.HOST, command, name="promtool")

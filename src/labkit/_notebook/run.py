@@ -28,7 +28,7 @@ class Run(RunResults):
         self._experiment.step(Deadline(timeout))
 
     def wait(self, *, timeout: Timeout = TIMEOUT_SECONDS) -> None:
-        """Let the run go on until it has finished, or until nothing in it can ever start."""
+        """Let the run continue until it has finished, or until no more tasks can ever start."""
         self._experiment.resume()
         self._experiment.wait(Deadline(timeout))
 
@@ -42,5 +42,5 @@ class Run(RunResults):
 
 
 def experiment_of(run: Run) -> Experiment:
-    """A function, because every name on `Run` without an underscore is a promise to notebooks."""
+    """A function, because every name on `Run` without an underscore is public."""
     return run._experiment  # noqa: SLF001

@@ -1,4 +1,4 @@
-"""What a run has to show: its record as figures, tables and a picture."""
+"""A run's results: its record as figures, tables and a plot."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
@@ -29,7 +29,7 @@ class RunResults:
 
     @property
     def state(self) -> str:
-        """queued, running, success or failed. Of several DAG runs, the furthest from success."""
+        """queued, running, success or failed. Of several, the least finished or successful."""
         return self._record().state
 
     @property
@@ -44,7 +44,7 @@ class RunResults:
 
     @property
     def peak_load(self) -> int:
-        """The most of the inventory API's workers that were busy at once."""
+        """The most API workers of the inventory API that were busy at once."""
         return load.peak_workers(self._record().calls)
 
     @property
@@ -65,7 +65,7 @@ class RunResults:
 
     @property
     def stints(self) -> pd.DataFrame:
-        """Each stretch that a try spent running, deferred or up_for_reschedule."""
+        """Each period that a try spent running, deferred or up_for_reschedule."""
         record = self._record()
         return _table(record.stints, Stint, ["start", "end"], record.began)
 
@@ -140,13 +140,13 @@ class RunResults:
         `limit` is drawn as a line: a number, or the name of a pool for its size. For sensors
         it is seconds after the first poke. `tasks` names the tasks to show, if not all.
         """
-        # matplotlib takes a second to import, which the command line should not pay.
+        # matplotlib takes a second to import, which would slow down the command line.
         from labkit._evidence import timeline
 
         timeline.show(self._record(), limit=limit, title=title, task_ids=tasks)
 
     def pool_timeline(self, pool: str | None = None, *, title: str | None = None) -> None:
-        """Plot who held each slot of a pool, in this run or any other, above this run's waits.
+        """Plot who held each slot of a pool, in this run or any other, above this run's queue.
 
         The default is the pool in which this run's tasks were `scheduled` for longest.
         """

@@ -14,7 +14,7 @@ from labkit._stack.services import AIRFLOW2, CHANGEABLE, EXTRAS, SERVICES, TABLE
 from labkit._suggestions import suggestion
 
 MAX_WATCH_SECONDS = 45
-#: Each is a number of processes, which a slip of the finger could make too many for the machine.
+#: Each is a number of processes, which a typing mistake could make too large for the machine.
 _PROCESS_COUNTS = (
     "core.parallelism",
     "celery.worker_concurrency",
@@ -25,7 +25,7 @@ MAX_PROCESSES = 64
 
 @checked
 class Services:
-    """Whatever is changed here, the next `labkit.start` puts back."""
+    """The next `labkit.start` undoes every change that is made here."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -34,7 +34,7 @@ class Services:
         """Run the named services, each with its Airflow settings, given as `section.key`.
 
         An extra that is left out stops, and any other service goes back to the course's settings.
-        A service that is already as asked is left alone, and one that was killed starts again.
+        A service that already has these settings is not restarted. A killed one starts again.
         """
         with self._context.working() as clients:
             plan = _plan(services)
@@ -76,10 +76,10 @@ class Services:
             ]
             if service not in running:
                 choices = ", ".join(dict.fromkeys(running))
-                raise LabError(f"{service!r} is not running. These are: {choices}.")
+                raise LabError(f"{service!r} is not running. The running services are: {choices}.")
             listing = ["python", "-m", "services.processes", service, str(seconds)]
             table = pd.DataFrame(json.loads(commands.run(clients.stack, service, listing)))
-        # Where Python is installed differs between the runtimes, and says nothing.
+        # Where Python is installed differs between the runtimes, and is not useful.
         table["command"] = table.command.str.replace(r"^/.*/python[\d.]* ", "python ", regex=True)
         return table.round(2)
 

@@ -86,7 +86,7 @@ class Session(Watching):
         return Run(self._runner.run(on, dag_ids, conf, logical_date, timeout, to_the_end=False))
 
     def attach(self, *dag_ids: str) -> Run:
-        """Every run of these DAGs, whoever started it, and those still to come. Stops nothing."""
+        """Every run of these DAGs, whoever started it, including future runs. Stops nothing."""
         return Run(self._runner.attach(self._runner.airflow3, dag_ids))
 
     def measure_expansion(
@@ -104,7 +104,7 @@ class Session(Watching):
         return pd.Series(self._runner.measure_expansion(dag_id, canary, conf, timeout)).round(1)
 
     def why(self, run: Run | str | None = None) -> pd.DataFrame:
-        """Which limit holds each waiting task now: of a run, of a DAG, or of every run."""
+        """Show the limit that blocks each waiting task now: in a run, a DAG or every run."""
         return why.table(self._runner.airflow3, run)
 
     def triage(self, command: str) -> subprocess.CompletedProcess[str]:
@@ -160,14 +160,14 @@ class Session(Watching):
     ) -> str:
         """Run an `airflow …` command inside the stack, and return what it printed.
 
-        `files`, by name and text, are put in the command's folder first. No shell is involved.
-        `settings`, by `section.key`, hold for this command, in place of the course's quick ones.
+        `files`, by name and text, are put in the command's folder first. No shell is used.
+        `settings`, by `section.key`, replace the course's quick settings for this command.
         """
         with self._context.working() as clients:
             return commands.airflow(clients.stack, command, files or {}, settings or {})
 
     def logs(self, service: str) -> str:
-        """What a service has logged since the stack started, or an extra since it did."""
+        """A service's log since the stack started. For an extra, since that service started."""
         stack = self._context.clients.stack
         choices = [*SERVICES, *(extra for extra in EXTRAS if extra in stack.changes.read())]
         if service not in choices:

@@ -35,10 +35,10 @@ class Watching:
         seconds: float = 120,
         every: float = 0.25,
     ) -> pd.DataFrame:
-        """Call `read` again and again, and return a row for each dictionary that it gave.
+        """Call `read` repeatedly, and return a row for each dictionary that it gave.
 
         It ends after `seconds`, or when `until` is true of a reading. If that never happens,
-        it raises.
+        it raises an error.
         """
         if not 0 < seconds <= MAX_WATCH_SECONDS or not 0.01 <= every <= MAX_WATCH_SECONDS:
             raise LabError(f"`seconds` and `every` must be from 0.01 to {MAX_WATCH_SECONDS}.")
@@ -114,7 +114,9 @@ class Watching:
                 if last in (log := clients.stack.runtime.logs("postgres", since=began)):
                     break
         if first not in log or last not in log:
-            raise StackError("Postgres's log did not hold it all. Record for a shorter time.")
+            raise StackError(
+                "Postgres's log does not contain all the statements. Record for a shorter time."
+            )
         statements += statement_log.of_airflow(log.partition(first)[2].partition(last)[0])
 
     def _log_statements(self, which: str) -> str:

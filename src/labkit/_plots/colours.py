@@ -55,11 +55,11 @@ WAITING_IN_A_RESOURCE = Look("#7a4419")
 #: For whatever the legend names: a DAG's load, a reading, a kind of answer.
 _SERIES = ("#34409a", "#b3bb4f", "#9a96f0")
 
-#: An alert or a health check: no alarm, about to raise one, and raising one.
+#: An alert or a health check: inactive, pending and firing.
 QUIET, WARNING, ALARM = Look("white"), Look("white", hatch="...."), Look("black")
 
 
 def series(number: int) -> Look:
-    """The colours come round again with dots, and then with crosses."""
+    """The colours repeat with dots, and then with crosses."""
     turn, position = divmod(number, len(_SERIES))
     return Look(_SERIES[position], hatch=(None, "..", "xx")[turn % 3])

@@ -73,3 +73,8 @@ def finish_counts(axes: Axes, label: str) -> None:
     axes.set_ylim(0, max(axes.dataLim.y1, 1) * 1.12)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def counted(number: float, singular: str, plural: str | None = None) -> str:
+    """A number and its noun for a title, such as `1 call` or `2 calls`."""
+    return f"{number:,g} {singular if number == 1 else plural or singular + 's'}"

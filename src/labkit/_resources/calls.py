@@ -22,7 +22,7 @@ class Call(OfOneTry):
     start: float
     #: None while the call is in flight.
     end: float | None
-    #: Why the gate let it go: settled, impatient or cancelled. In live mode, live.
+    #: Why the gate released it: settled, impatient or cancelled. In live mode, live.
     released: str | None
     #: For a 429 with a Retry-After header, the seconds until the window closed.
     retry_after: float | None = None

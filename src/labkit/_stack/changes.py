@@ -18,7 +18,7 @@ class Change(TypedDict):
 
 
 class Changes:
-    """On disk, and noted before the deed, so that any later kernel can undo an interrupted one."""
+    """Written to disk before each change, so that any later kernel can undo an interrupted one."""
 
     def __init__(self, folder: Path) -> None:
         self._file = StateFile(folder / "changes.json")

@@ -67,12 +67,14 @@ class Daemon:
                 return
             kill_all(members)
         pids = ", ".join(str(process.pid) for process in members)
-        raise StackError(f"Processes {pids} survived SIGKILL. Are they another user's?")
+        raise StackError(
+            f"Processes {pids} survived SIGKILL. Check whether they belong to another user."
+        )
 
     def _leader(self) -> psutil.Process | None:
         record = self._record.read()
         with contextlib.suppress(psutil.Error):
-            # After a reboot the id may be a stranger's, so the arguments must match too.
+            # After a reboot the id may be another process's, so the arguments must match too.
             if record.get("pid"):
                 process = psutil.Process(record["pid"])
                 if process.cmdline()[1:] == record["arguments"]:

@@ -53,7 +53,7 @@ _PRODUCTS = (
 
 
 def how_to_start(clues: str) -> str:
-    """A stopped engine cannot describe itself, so the installed programs count as clues too."""
+    """A stopped engine cannot describe itself, so the installed programs are checked too."""
     installed = (each for each in _PRODUCTS if shutil.which(each.program))
     if product := _named_in(clues) or next(installed, None):
         return product.start

@@ -19,11 +19,13 @@ _CAUSES = (
     ),
     (
         "A package has no wheel for this system, and could not be built from source. "
-        "Update your system or install a compiler, or use a seat: see docs/seats.md.",
+        "Update your system or install a compiler, or use a seat (the all-in-one image): "
+        "see docs/seats.md.",
         ("failed to build `", "wheel for the current platform", "no wheels with a matching"),
     ),
     (
-        "The installer was killed, usually for lack of memory. Give Docker more, and try again.",
+        "The installer was killed, usually for lack of memory. Give Docker more memory, and try "
+        "again.",
         ("exit code: 137", "non-zero code: 137"),
     ),
     (

@@ -33,7 +33,7 @@ def install_airflow(workspace: Workspace, airflow: Environment, report: Report) 
     wanted = hashlib.sha256(lock.read_bytes()).hexdigest()
     if record.read().get("fingerprint") == wanted and (folder / "bin" / "python").exists():
         return
-    report(f"Installing {airflow.title} in an environment of its own")
+    report(f"Installing {airflow.title} in a separate environment")
     # Debian's interpreter first, as in the image.
     env = {**os.environ, "PATH": f"/usr/bin:{os.environ['PATH']}", "UV_PYTHON_PREFERENCE": "system"}
     for arguments in (

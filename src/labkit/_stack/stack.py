@@ -1,4 +1,4 @@
-"""One named stack of a workspace: which runtime it uses, and whether it is well."""
+"""One named stack of a workspace: which runtime it uses, and whether it is healthy."""
 
 import contextlib
 import os
@@ -66,7 +66,7 @@ class Stack:
         """The runtime in which some service of this stack exists, whoever started it."""
         left_running = self._state.read().get("running")
         for runtime in sorted(self.runtimes.values(), key=lambda each: each.name != left_running):
-            # Where we left the stack running, the reason that it cannot be reached is the news.
+            # If we left the stack running, report why it cannot be reached.
             expected = runtime.name == left_running
             if (expected or runtime.reachable()) and runtime.exit_codes():
                 return runtime
@@ -95,7 +95,7 @@ class Stack:
         against_local = local.problems()
         if docker_engine.is_installed() and not compose.reachable():
             # Starting Docker is far less of a change to a machine than installing servers on it.
-            without = "Or do without Docker: `--runtime local` installs the servers with apt."
+            without = "Or run without Docker: `--runtime local` installs the servers with apt."
             raise StackError("\n".join([*against_compose, *([] if against_local else [without])]))
         if against_local:
             raise StackError("\n".join(["No runtime can start.", *against_compose, *against_local]))
@@ -117,7 +117,7 @@ class Stack:
         with taking_turns(FileLock(self.workspace.state / "install.lock"), report, "an install"):
             runtime.install(report)
         report("Starting Postgres, PgBouncer, Airflow and the mock APIs")
-        # Always from nothing: a survivor of a crash may hold a port or a dead connection.
+        # Restart everything: a process left by a crash may hold a port or a dead connection.
         self.down()
         ports = machine.choose_ports(PUBLISHED, self._state.read().get("ports", {}))
         self._state.update(
@@ -166,7 +166,7 @@ class Stack:
             )
         for service in [*(each for each in SERVICES if each not in changes), *changed]:
             if service in changed:
-                fix = "Run the lab's set-up cell again, which puts the services back."
+                fix = "Run the lab's set-up cell again, which restores the services."
             if service not in codes:
                 raise StackError(f"The {service} service has not started. {fix}")
             if (code := codes[service]) is not None:

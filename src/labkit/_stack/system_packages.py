@@ -42,7 +42,7 @@ def install(workspace: Workspace, report: Report) -> None:
 
 
 def _permitted(command: list[str], names: str) -> list[str]:
-    """The command as it must be run. Only root, with no terminal, installs without a yes."""
+    """The command as it must be run. Only root, with no terminal, installs without asking."""
     needs = f"The local runtime needs {names}"
     by_hand = f"Have an administrator run `{shlex.join(command)}` as root, then try again."
     is_root = os.getuid() == 0

@@ -54,7 +54,7 @@ class Workspace:
 
 
 class StateFile:
-    """A small versioned JSON object on disk. A write is whole or absent, even after a kill."""
+    """A small versioned JSON object on disk. A write is atomic, even after a kill."""
 
     def __init__(self, path: Path, *, fix: str = _DISPOSABLE) -> None:
         self._path = path

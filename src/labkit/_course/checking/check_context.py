@@ -100,7 +100,7 @@ class CheckContext:
         return self._runner.start(airflow, requests, deadline or self.deadline(), **fields)
 
     def run_to_the_end(self, requests: Sequence[Request]) -> Record:
-        """The record of runs that have finished, well or badly."""
+        """The record of runs that have finished, with success or failure."""
         return self.finish(self.launch(requests))
 
     def run_to_success(self, dag_ids: Sequence[str], conf: Mapping[str, Any]) -> Record:

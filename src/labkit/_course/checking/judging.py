@@ -68,7 +68,7 @@ def require_success(record: Record) -> None:
         failed = sorted({each.task_id for each in record.tries if each.state == "failed"})
         raise NotYet(
             seen=f"the run failed, in {', '.join(failed) or 'no task'}. "
-            "The task's log is behind the link above.",
+            "Open the link above to read the task's log.",
             wanted="every task succeeds.",
         )
 
@@ -79,7 +79,7 @@ def require_each_once(done: Iterable[Hashable], asked: Sequence[Hashable], thing
     if missing or extra:
         raise NotYet(
             seen=f"{len(asked) - missing} of the {len(asked)} {things} that this run asked for"
-            + (f", and {extra} that it did not." if extra else "."),
+            + (f", and {extra} that it did not ask for." if extra else "."),
             wanted="each of them exactly once. The check puts its own data in `params`.",
         )
 
@@ -106,8 +106,9 @@ def require_size(record: Record, pool: str, slots: int) -> None:
     if size != slots:
         fact = "does not exist" if size is None else f"has the size {size}"
         raise NotYet(
-            seen=f"this run kept to the limit, but `{pool}` {fact}.",
-            wanted="a pool that gives any mix of DAGs all that the resource allows, and no more.",
+            seen=f"this run stayed within the limit, but `{pool}` {fact}.",
+            wanted="a pool that lets any mix of DAGs use the resource up to its limit, and no "
+            "more.",
         )
 
 
@@ -115,18 +116,18 @@ def require_within(record: Record, budget: int) -> None:
     if (peak := load.peak_workers(record.calls)) > budget:
         dags = " and ".join(sorted({f"`{call.dag_id}`" for call in record.calls}))
         raise NotYet(
-            seen=f"{dags} kept {peak} of the API's workers busy at once.",
+            seen=f"{dags} kept {peak} of the API workers busy at once.",
             wanted=f"never more than {budget}.",
         )
 
 
 def require_no_slack(record: Record, budget: int) -> None:
-    """Nothing was held back while the API had room for it. Call this last: it needs exact peaks."""
+    """No call waited while the API had capacity for it. Call this last: it needs exact peaks."""
     if slack := load.first_slack(record.calls, budget):
         raise NotYet(
             seen=f"`{slack.waiting.dag_id}.{slack.waiting.task_id}` had to wait while only "
-            f"{slack.busy_workers} of the {budget} workers were in use.",
-            wanted="no call waits while the API has room for it.",
+            f"{slack.busy_workers} of the {budget} API workers were in use.",
+            wanted="no call waits while the API has capacity for it.",
         )
     require_exact(record)
 

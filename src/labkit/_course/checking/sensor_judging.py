@@ -32,7 +32,7 @@ def require_found(record: Record, file: str) -> None:
     if sensor.state != "success" or not found:
         state = f"`{sensor.state}`"
         if sensor.state not in ENDED:
-            state = f"{_waiting(sensor)} when the time was up"
+            state = f"{_waiting(sensor)} at the check's time limit"
         raise NotYet(
             seen=f"the sensor for a file that came late was {state}, "
             f"{'although it had' if found else 'and had not'} seen the file.",
@@ -47,11 +47,13 @@ def require_gave_up(record: Record, file: str, earliest: int, latest: int, *, st
     if sensor.state not in ENDED or (sensor.end or 0) > began + latest:
         retried = sensor.state == "up_for_retry" or sensor.try_number > 1
         why = " A try had failed, and Airflow retries it." if retried else ""
-        raise NotYet(seen=f"{about} had not given up after {latest} seconds.{why}", wanted=wanted)
+        raise NotYet(
+            seen=f"{about} had not stopped waiting after {latest} seconds.{why}", wanted=wanted
+        )
     if sensor.state != state:
         raise NotYet(seen=f"{about} ended as `{sensor.state}`.", wanted=wanted)
     if (sensor.end or 0) < began + earliest:
-        raise NotYet(seen=f"{about} gave up too soon.", wanted=wanted)
+        raise NotYet(seen=f"{about} stopped waiting too soon.", wanted=wanted)
 
 
 def require_not_deferred(record: Record) -> None:
@@ -71,7 +73,7 @@ def require_pace(record: Record, *, seconds: float) -> None:
         before = latest.get(poke.file)
         if before and before.status != 200 and poke.start - before.start < seconds:
             raise NotYet(
-                seen="the supplier was asked for one file in rapid succession.",
+                seen="the supplier was asked for one file with too little time between pokes.",
                 wanted=f"at least {seconds:g} s between pokes.",
             )
         latest[poke.file] = poke

@@ -44,7 +44,7 @@ def pools_of(record: Record, kind: str) -> set[str]:
 
 
 def require_etl_pool(record: Record, slots: int) -> None:
-    """A load outside the pool can keep to the limit in one run, if it comes at a quiet moment."""
+    """A load outside the pool can stay within the limit in one run, if few others run then."""
     if others := pools_of(record, "heavy") - {ETL_POOL}:
         names = " and ".join(f"`{name}`" for name in sorted(others))
         raise NotYet(

@@ -15,7 +15,10 @@ _ANSWERS = {
 
 
 def title(calls: Sequence[Call]) -> str:
-    return f"The API refused {sum(call.status == 429 for call in calls)} of {len(calls)} calls"
+    refused = sum(call.status == 429 for call in calls)
+    return (
+        f"The billing API refused {refused:,} of {style.counted(len(calls), 'call')} with HTTP 429"
+    )
 
 
 def draw(axes: Axes, calls: Sequence[Call], *, began: float, now: float) -> None:

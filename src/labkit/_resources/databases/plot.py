@@ -10,7 +10,7 @@ from labkit._resources.databases.connections import WAITING, Connection, peak
 
 
 def title(connections: Sequence[Connection]) -> str:
-    return f"At the peak, the tasks held {peak(connections)} connections"
+    return f"At the peak, the tasks held {style.counted(peak(connections), 'database connection')}"
 
 
 def draw(axes: Axes, connections: Sequence[Connection], *, began: float, now: float) -> None:

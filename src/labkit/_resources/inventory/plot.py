@@ -12,11 +12,10 @@ from labkit._resources.inventory import load
 
 def title(calls: Sequence[Call], limit: float | None) -> str:
     at_once, workers = load.peak_calls(calls), load.peak_workers(calls)
-    finding = f"At the peak, {at_once} calls kept {workers} of the API's workers busy"
-    if at_once <= 1:
-        finding = "The API never had more than one call"
+    busy = style.counted(workers, "API worker")
+    finding = f"At the peak, {style.counted(at_once, 'call')} kept {busy} busy"
     if isinstance(limit, int | float):
-        return f"{finding}: {'over' if workers > limit else 'within'} the limit of {limit}"
+        return f"{finding}, which is {'over' if workers > limit else 'within'} the limit of {limit}"
     return finding
 
 

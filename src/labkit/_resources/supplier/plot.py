@@ -9,7 +9,7 @@ from labkit._resources.calls import Call
 
 _FILE = colours.series(1)
 _MARKS = {
-    404: ("poke: not yet", "o", "white"),
+    404: ("poke: not found", "o", "white"),
     503: ("poke: error", "X", colours.ALARM.colour),
     200: ("poke: found", "o", _FILE.colour),
 }

@@ -1,4 +1,4 @@
-"""A timeline on the warehouse model's clock: where each query waited, above the seats in use."""
+"""A timeline in the model's minutes: where each query waited, above the query slots in use."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,8 +19,11 @@ _KINDS = ("heavy", "light", "ddl")
 
 
 def title(history: WarehouseHistory) -> str:
-    minutes = round(history.now, 2)
-    return f"{len(history.queries)} queries, {minutes:g} minutes, ${history.bill.cost:.2f}"
+    queries = style.counted(len(history.queries), "query", "queries")
+    minutes = style.counted(round(history.now, 2), "minute")
+    return (
+        f"The warehouse received {queries} in {minutes}, and the cost was ${history.bill.cost:.2f}"
+    )
 
 
 def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: float | None) -> None:
@@ -35,7 +38,7 @@ def draw(above: Axes, below: Axes, history: WarehouseHistory, limit: float | Non
     drawn = {phase for row in phases for phase, _, _ in row}
     key = [Patch(label=phase, **look.area) for phase, look in _PHASES.items() if phase in drawn]
     above.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1))
-    _draw_seats(below, history, limit)
+    _draw_query_slots(below, history, limit)
 
 
 def _phases(query: Query, now: float) -> Iterator[tuple[str, float, float]]:
@@ -53,7 +56,7 @@ def _phases(query: Query, now: float) -> Iterator[tuple[str, float, float]]:
             yield phase, start, end
 
 
-def _draw_seats(axes: Axes, history: WarehouseHistory, limit: float | None) -> None:
+def _draw_query_slots(axes: Axes, history: WarehouseHistory, limit: float | None) -> None:
     bars = [(query.kind, *bar) for query in history.queries for bar in _phases(query, history.now)]
     layers = {
         (f"{kind}, running", colours.series(number)): [
@@ -69,8 +72,8 @@ def _draw_seats(axes: Axes, history: WarehouseHistory, limit: float | None) -> N
     if limit is None:
         clusters = [(start, stop, history.seats) for _, start, stop in history.bill.clusters]
         moments = [*sorted({at for span in clusters for at in span[:2] if at < until}), until]
-        seats = style.in_use(clusters, moments)
-        axes.step(moments, seats, where="post", label="seats paid for", **style.LIMIT)
+        slots = style.in_use(clusters, moments)
+        axes.step(moments, slots, where="post", label="paid query slots", **style.LIMIT)
     else:
         axes.plot([0, until], [limit, limit], label=f"limit: {limit}", **style.LIMIT)
     axes.set(xlim=(0, until), xlabel="minutes on the warehouse model's clock")
