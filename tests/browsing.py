@@ -1,25 +1,10 @@
 """What a learner does in a real browser."""
 
-import contextlib
 import re
-import shutil
 
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from support import ROOT, eventually
-
-
-@contextlib.contextmanager
-def chromium(*switches):
-    driver = shutil.which("chromedriver")
-    assert driver, "This test needs a browser: apt-get install chromium chromium-driver"
-    options = webdriver.ChromeOptions()
-    # Root cannot use the sandbox, and only the course's own pages are opened.
-    for option in ("--headless", "--no-sandbox", "--window-size=1280,1000", *switches):
-        options.add_argument(option)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
 
 
 def shown(browser, xpath, seconds=60):

@@ -24,7 +24,7 @@ def judge_all_at_once(record: Record, skus: Sequence[str]) -> str:
         judging.require_exact(record)
         raise NotYet(
             seen=f"at most {peak} of the {PRODUCTS} calls in flight at once.",
-            wanted=f"all {PRODUCTS} together.",
+            wanted=f"all {PRODUCTS} calls in flight at once.",
         )
     return f"All {PRODUCTS} products were looked up once each, and all at the same time."
 
@@ -35,14 +35,15 @@ EXERCISES = [
         dag_id="opening_stock",
         procedure=all_at_once,
         hints=(
-            "Airflow runs task instances side by side, not the turns of a loop inside one. "
-            "You need one task instance per product.",
+            "Airflow runs task instances in parallel, but a loop inside one task runs in order. "
+            "You need one task instance for each product.",
             "The list is only known at run time, so one task has to return it, and another "
             "has to be mapped over the result.",
             'Have a task `products(params)` return `params["skus"]`. Make `look_up` take one '
             "`sku`, and end with `look_up.expand(sku=products())`.",
         ),
-        lesson="Six calls at once suit this API. But the list now decides the load on it, and "
-        "nothing in the DAG says how much is too much. That is lab 01.",
+        lesson="This API can handle six calls at once. But the length of the list now decides "
+        "the load, and the DAG does not state the API's limit. Lab 01 adds that limit.",
+        minutes=5,
     )
 ]

@@ -1,19 +1,19 @@
 # %% [markdown]
 # # 00 · A tour of the stack
 #
-# It is your first morning at Copperpot, an online kitchenware shop, and you go on call next week.
-# The data platform is yours now. Before it pages you, find out where it keeps its evidence.
+# It is your first morning at Copperpot, an online shop for kitchenware. You now own its data platform,
+# and you go on call next week. Before that, learn where Airflow records what happens.
 #
-# **15 minutes.** You will:
+# **Core: 25 minutes.** You will:
 #
-# - say what each service is for;
-# - write a DAG in a cell and run it on a real Airflow;
-# - find that run in Airflow's UI, in its tables, and in the log of the API that it called;
+# - learn what each service does;
+# - write a DAG in a cell, and run it on a real Airflow;
+# - find that run in Airflow's UI, in Airflow's database, and in the log of the API that it called;
 # - read a timeline and an import error;
 # - pass your first check.
 #
-# Every lab begins with this **set-up cell**. It finds the running stack and clears whatever an
-# earlier lab left there. If you get lost, run it again.
+# Every lab begins with this **set-up cell**. It connects to the running stack, and removes everything that an
+# earlier lab left there. To start a lab again, run its set-up cell again.
 
 # %%
 import labkit
@@ -27,39 +27,37 @@ lab = labkit.start("tour")
 # triggerer and API server reach Postgres through PgBouncer. The scheduler's workers run tasks,
 # which report to the API server and call the shop's resources.](../docs/images/stack.svg)
 #
-# | Service | Its job | When it is down |
+# | Service | What it does | When it is down |
 # |---|---|---|
-# | **DAG processor** | Runs your DAG files and stores each DAG in the database. | New DAGs and new tasks never arrive, and DAG-level callbacks do not run. |
-# | **Scheduler** | Reads those stored DAGs and decides which task may start. Here its *LocalExecutor* also runs the tasks, in 32 worker processes. | Nothing starts. |
-# | **API server** | Serves the UI and the REST API. Running tasks report to it too: in Airflow 3 they have no database access of their own. | No UI, and tasks cannot start or report. |
-# | **Triggerer** | Waits on behalf of *deferred* tasks, so that they need no worker meanwhile. | Deferred tasks never wake. |
-# | **Postgres** | The *metadata database*: every DAG, run and task state. | Everything stops. |
-# | **PgBouncer** | Lets Airflow's many connections share a few real ones. | Everything stops. |
-# | **The shop's resources** | Not part of Airflow. The DAGs call an inventory API and, in later labs, a warehouse, three databases, and the APIs for billing, mail and a supplier's files. | Tasks fail. |
+# | **DAG processor** | Runs your DAG files, and stores each DAG in the database. | New DAGs and new tasks do not appear. DAG-level callbacks do not run. |
+# | **Scheduler** | Reads the stored DAGs, and decides which tasks can start. Here it also runs the tasks, in the 32 worker processes of its *LocalExecutor*. | No task starts. |
+# | **API server** | Serves the UI and the REST API. Running tasks also report to it, because in Airflow 3 a task has no access to Airflow's database. | There is no UI. Tasks cannot start or report. |
+# | **Triggerer** | Does the waiting for *deferred* tasks, so that they need no worker process while they wait. | Deferred tasks do not resume. |
+# | **Postgres** | Holds the *metadata database*: every DAG, run and task state. | Everything stops. |
+# | **PgBouncer** | Lets Airflow's many connections share a few connections to Postgres. | Everything stops. |
+# | **The shop's resources** | They are not part of Airflow. The DAGs call an inventory API. Later labs add a warehouse, three databases, and APIs for billing, mail and a supplier's files. | Tasks fail. |
 #
-# All of these are the real programs except the APIs and the warehouse, which are named `mock-api` in
-# `./labctl status`. The `replica` there is a second Postgres, for lab 04.
+# The APIs and the warehouse are mocks, and `./labctl status` lists them as `mock-api`. All the other services are
+# the real programs. The `replica` in that list is a second Postgres, for lab 04.
 #
-# Airflow's long-running components each keep a row in the table `job`, so you can
-# ask the database who is there. `lab.sql` runs a read-only query on it.
+# Airflow records its long-running services in the table `job`. `lab.sql` runs a read-only query on Airflow's database.
 
 # %%
 lab.sql("SELECT job_type, state FROM job ORDER BY job_type")
 
 # %% [markdown]
-# Three of Airflow's four services. The API server has no row: you check it over HTTP, at
-# `/api/v2/monitor/health`, where it also reports on the heartbeats of these three.
+# The table has three of Airflow's four services. The API server has no row. You check it over HTTP, at
+# `/api/v2/monitor/health`. That endpoint also reports the heartbeats of the other three.
 #
-# On your own installation, go by the column `latest_heartbeat` too. A process that is killed cannot update its
-# row, which goes on saying `running`. Here, the set-up cell deletes such rows.
+# On your own installation, also read the column `latest_heartbeat`. A process that is killed cannot update its
+# row, so the row still says `running`. In this course, the set-up cell deletes such rows.
 #
 # ## Write a DAG and run it
 #
-# A cell that begins with `%%dag` is not run by the notebook. The rest of it is an ordinary DAG
-# file, imports and all. It is saved to Airflow's DAG folder, and the cell ends when the DAG
-# processor has parsed it.
+# The notebook does not run a cell that begins with `%%dag`. It saves the rest of the cell as a normal DAG file
+# in Airflow's DAG folder. The cell ends when the DAG processor has parsed that file.
 #
-# This DAG asks the inventory API for the stock of three products and adds the answers up. The
+# This DAG asks the inventory API for the stock of three products, and adds up the answers. The
 # connection `inventory_api` is already defined.
 
 # %%
@@ -77,7 +75,7 @@ def morning_stock():
 
     @task
     def add_up(counts):
-        print("Items in stock:", sum(counts))
+        return sum(counts)
 
     add_up(look_up.expand(sku=["kettle", "ladle", "wok"]))
 
@@ -85,38 +83,44 @@ def morning_stock():
 morning_stock()
 
 # %% [markdown]
-# **Predict.** `look_up` is mapped over three products, so it becomes three *task instances*. What is
-# the most calls that the API will have in flight at once?
+# Before each experiment, you **predict** its result. Run the next cell, and choose an answer. Only your first answer
+# is recorded, and only if you give it before the run. A wrong answer is useful: it shows you a belief to correct.
 #
-# <details><summary>Answer</summary>
-#
-# Two. `max_active_tasks=2` lets two task instances of this run be active, so the third has to wait.
-#
-# </details>
-#
-# `lab.run` triggers the DAG and waits for it. Interrupt the cell and the run is stopped too.
+# You can also answer without the buttons: `lab.predict("calls_at_once", answer=YOUR_ANSWER)`.
+
+# %%
+lab.predict("calls_at_once")
+
+# %% [markdown]
+# `lab.run` triggers the DAG, and waits until the run ends. If you interrupt the cell, the run stops too.
+# `lab.explain` then compares your prediction with the result.
 
 # %%
 run = lab.run("morning_stock")
 
 print("state:", run.state)
 print("most calls in flight at once:", run.peak_concurrency)
+lab.explain("calls_at_once", run.peak_concurrency)
 
 # %% [markdown]
-# ## Find the run three times
+# ## Find the run in three places
 #
 # ### In Airflow's UI
 #
-# The next cell gives you the address and the password. Once you have signed in, follow **Open in
-# Airflow** under the run above. Choose the task `add_up` and find `Items in stock` in its log.
+# The next cell shows the address of the UI and your password.
 
 # %%
 lab.ui()
 
 # %% [markdown]
-# ### In Airflow's tables
+# Sign in. Then follow the link **Open in Airflow**, under the cell that started the run. Choose the task `add_up`,
+# and find the total in its log, after `Returned value was`.
 #
-# The UI is a view of the metadata database. A run is a row of `dag_run`, and each of its task
+# ![Airflow's UI shows the log of the task add_up, with the value that it returned.](../lessons/00_tour/images/task_log.png)
+#
+# ### In Airflow's database
+#
+# The UI shows what is in the metadata database. A run is a row of `dag_run`, and each of its task
 # instances is a row of `task_instance`.
 
 # %%
@@ -128,14 +132,13 @@ lab.sql("""
 """)
 
 # %% [markdown]
-# `map_index` tells the instances of a mapped task apart, and is -1 for a task that is not mapped.
-# Notice that every task is in a pool, although you named none. Lab 01 is about that column.
+# `map_index` numbers the instances of a mapped task. It is -1 for a task that is not mapped.
+# Every task is in a pool, although the DAG names no pool. Lab 01 explains pools.
 #
 # ### In the API's log
 #
-# Airflow's tables say what Airflow believes it did. The resource on the other end knows what
-# happened to it, so in this course the resource is the witness. The API logs each request, with
-# the task that made it. `run.peak_concurrency` came from this log.
+# Airflow's database shows what Airflow did. It does not show the load on the API, so this course measures at the
+# resource too. The API logs each request, with the task that sent it. `run.peak_concurrency` came from this log.
 
 # %%
 run.calls.sort_values("path")[["path", "status", "task_id", "map_index"]].set_index("path")
@@ -143,39 +146,41 @@ run.calls.sort_values("path")[["path", "status", "task_id", "map_index"]].set_in
 # %% [markdown]
 # ## Read a timeline
 #
-# A timeline puts the two records on one clock: Airflow's above, the API's below. The API serves
-# requests with *workers* of its own, and a stock lookup keeps one of them busy.
+# A timeline shows both records on one time axis. Airflow's tasks are above, and the load on the API is below.
+# The API handles requests with its own *API workers*. A stock lookup keeps one API worker busy.
 
 # %%
-run.timeline(limit=2, title="Two lookups ran together, and the third waited for its turn")
+run.timeline()
 
 # %% [markdown]
-# Each bar passes through up to three states. On call, the state in which a task is stuck tells you
-# where to look.
+# Each bar shows up to three states. When a task is stuck, its state tells you where to look.
 #
-# | Colour | Airflow's state | What it means | If it lasts |
+# | Colour | Airflow's state | What it means | If the task stays there |
 # |---|---|---|---|
 # | light grey | `scheduled` | The task is ready, and the scheduler has not queued it. | Look for a limit, a paused DAG, or a dead scheduler. |
-# | dark grey, hatched | `queued` | It has its slot, and the executor is starting it. | Look at Airflow's workers. |
+# | dark grey, hatched | `queued` | The task has a pool slot, and the executor is starting it. | Look at the executor and its worker processes. |
 # | cyan | `running` | Your code is running. | Look at the task's log. |
 #
-# In every lab, a state has the colour that Airflow's UI gives it, sometimes in another shade. The UI shows
-# `scheduled` and `queued` in almost the same grey, so there you must read the state's name. Anything
-# that is not a state, such as the load on the API, has a colour that the UI gives to no state.
+# In every lab, a state has its colour from Airflow's UI, sometimes in another shade. The UI uses almost the same
+# grey for `scheduled` and `queued`, so in the UI you must read the name of the state. The plots use other colours
+# for anything that is not a state, such as the load on the API.
+
+# %% [markdown] folded=true
+# One lookup has a long light grey bar. It was waiting because of `max_active_tasks=2`. The bar of `add_up` begins
+# only after the lookups, because a task has no state while it waits for its upstream tasks.
 #
-# One lookup has a long light grey bar: that is `max_active_tasks=2` at work. `add_up` has no bar at all
-# until the lookups are done, because a task has no state while it waits for those upstream.
+# **Why did each call take about a second?** Whether short calls overlap depends on chance, so the peak would be
+# different on every laptop. This API therefore has a *gate*. The gate holds each call until the scheduler
+# has started every task that it can. Then it answers all the calls together.
 #
-# **Why did each call take about a second?** Short calls overlap by luck, and a peak measured that
-# way would differ on every laptop. So this API has a *gate*. It holds each call until the scheduler
-# has started everything that it may, and then answers them all. It is never told what the limit
-# is. The peak is therefore the worst that your settings allow, which is what a real API sees on
-# the day that it is slow. Trust the counts in these labs, and read little into the seconds.
+# The gate does not know your limits. So the peak is the highest that your settings allow. A real API
+# gets that peak on a day when it is slow. In these labs the counts are exact, but the seconds depend on the gate and on your machine.
+
+# %% [markdown]
+# ## Read an import error
 #
-# ## Break it
-#
-# This file has a mistake in it. A `%%dag` cell normally raises Airflow's error.
-# `--show-error` prints it instead, so that the notebook can go on.
+# This file has a mistake. Normally, a `%%dag` cell raises Airflow's error.
+# With `--show-error` it prints the error, so that the notebook can continue.
 
 # %% anchor="import-error"
 # %%dag evening_stock --show-error
@@ -195,30 +200,31 @@ def evening_stock():
 evening_stock()
 
 # %% [markdown]
-# Read the exception first: `retries` is a setting of tasks, not of DAGs. The line number says where
-# Python noticed, which need not be where the mistake is. `@dag` builds nothing until its function is
-# called, so the mistake on line 6 surfaces on line 15.
+# Read the exception first: `retries` is a setting of a task, not of a DAG. The line number shows where
+# Python raised the error, and the mistake can be on another line. Here the mistake is on line 6, but the error is on
+# line 15, because `@dag` builds the DAG only when its function is called.
 #
 # No task failed, because no task exists. The error happened in the DAG processor, so no failure
-# callback fires and nobody is paged. The traces are a count of import errors on the UI's home
-# page, and this row:
+# callback runs and nobody is paged. You must look for import errors yourself. The UI's home page shows their number,
+# and Airflow's REST API lists them. `lab.rest` sends one request to that API.
 
 # %%
-lab.sql("SELECT filename FROM import_error")
+errors = lab.rest("GET", "/importErrors").json()["import_errors"]
+[error["filename"] for error in errors]
 
 # %% [markdown]
-# Had this been an edit to a DAG that was already live, Airflow would have marked that DAG *stale*: no
-# new runs, and no progress in those under way.
+# If you break the file of a DAG that is already deployed, Airflow marks that DAG as *stale*. A stale DAG gets no
+# new runs, and its current runs make no progress.
 #
-# Try it: move `retries=2` from `@dag` to `@task` and run both cells again. The row goes away.
+# Now move `retries=2` from `@dag` to `@task`, and run both cells again. The list is then empty.
 #
 # ## Exercise: all at once
 #
-# You have inherited `opening_stock`, which must finish before the shop opens. It looks its
-# products up one after another. **Make it look them all up at the same time, each exactly once.**
+# You have inherited the DAG `opening_stock`, which must finish before the shop opens. It looks up its
+# products one after another. **Make it look up all the products at the same time, each exactly once.**
 #
-# Keep taking the products from `params["skus"]`: the check brings a list of its own. Edit the
-# cell, run it, then run the check.
+# The DAG must still take the products from `params["skus"]`, because the check passes its own list. Edit the
+# cell, run it, and then run the check.
 
 # %% starter="all_at_once"
 # %%dag opening_stock
@@ -239,7 +245,7 @@ def opening_stock():
 opening_stock()
 
 # %% [markdown] proof="all_at_once"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="all_at_once"
 lab.check("all_at_once", force=True)
@@ -272,26 +278,33 @@ opening_stock()
 lab.check("all_at_once")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("all_at_once")
 # lab.solution("all_at_once")
 
 # %% [markdown]
-# A check runs your DAG and judges the API's log. It does not read your code, so any right answer
-# passes. It gives one of four verdicts: *passed*; *not yet*, with what it saw and what it wanted;
-# *not attempted*; or *inconclusive*, if the machine was too slow to tell.
+# A check runs your DAG, and judges the API's log. It does not read your code, so any correct answer
+# passes. It gives one of four verdicts:
 #
+# - *passed*;
+# - *not yet*, with what the check saw and what it wanted;
+# - *not attempted*, if you have not changed the starter;
+# - *inconclusive*, if the run cannot show whether your answer is correct. The message says why.
+
+# %% [markdown] folded=true
 # ## Take to production
 #
-# - **Alert on import errors.** A broken file fails no task. `GET /api/v2/importErrors` lists them,
-#   on a managed Airflow too.
-# - **Watch the components' heartbeats,** in the body of `GET /api/v2/monitor/health`.
-# - **Read the state first.** `scheduled` points to the scheduler and its limits, `queued` to the executor
-#   and its workers, and `running` to the task.
-# - **Ask the resource.** Its log settles what Airflow did to it.
+# - **Alert on import errors.** A broken file does not fail any task. `GET /api/v2/importErrors` lists the errors,
+#   also on a managed Airflow.
+# - **Monitor the heartbeats of the services.** They are in the body of `GET /api/v2/monitor/health`. See
+#   [Checking Airflow Health Status](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/check-health.html).
+# - **Read the task's state first.** For `scheduled`, look at the scheduler and its limits. For `queued`, look at the
+#   executor. For `running`, look at the task. Print [the checklist](../docs/task-will-not-start.md).
+# - **Read the resource's log.** It shows what Airflow really sent.
 #
-# This stack differs from yours in its timers. It sees a new DAG file in about a second, where
-# Airflow's default is to look every five minutes. `docker/airflow-quick.cfg` lists each such setting
-# with its default; do not copy them. Every concurrency limit is at Airflow's default.
-#
-# **Next:** [01 · Pools](01_pools.ipynb), in which the API gets more calls than it can take.
+# This stack has shorter timers than a normal installation. It finds a new DAG file in about a second, and
+# Airflow's default is to look every five minutes. `docker/airflow-quick.cfg` lists each of these settings
+# with its default. Do not copy them to production. Every concurrency limit has Airflow's default value.
+
+# %% [markdown]
+# **Next:** [01 · Pools](01_pools.ipynb), in which the API gets more calls than it can handle.

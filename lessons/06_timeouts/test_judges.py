@@ -45,7 +45,7 @@ def test_the_right_counts_pass():
     ],
 )
 def test_each_wrong_count_is_named(change, wrong):
-    with pytest.raises(NotYet, match=rf"disagrees about {wrong}\."):
+    with pytest.raises(NotYet, match=rf"different number for {wrong}\."):
         EXERCISES["predict_the_counts"].judge(failed_tries(**POKES | change), COUNTS)
 
 
@@ -56,7 +56,7 @@ def test_the_longest_wait_is_six_sleeps_and_two_delays():
 
 @pytest.mark.parametrize("pokes", [[3, 3, 2], [3, 3, 3, 1]], ids=["a sleep less", "a delay more"])
 def test_another_wait_is_not_yet(pokes):
-    with pytest.raises(NotYet, match="disagrees about `minutes`"):
+    with pytest.raises(NotYet, match="different number for `minutes`"):
         EXERCISES["longest_wait"].judge(failed_tries(stock=pokes), {"minutes": 130})
 
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from browsing import chromium, take_the_tour
+from browsing import take_the_tour
+from labkit._authoring.ui import chromium
 from support import copy_checkout, project_files
 
 # These tests share a long set-up, and are too long for the rotation.

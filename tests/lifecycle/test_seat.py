@@ -11,7 +11,8 @@ import uuid
 import httpx
 import pytest
 
-from browsing import chromium, take_the_tour
+from browsing import take_the_tour
+from labkit._authoring.ui import chromium
 from labkit._stack.machine import choose_ports
 from support import ROOT, eventually
 

@@ -43,7 +43,9 @@ def test_a_handout_has_every_starter_but_no_output_and_no_answer(entry):
             continue
         starter = notebooks.dag_sources(notebooks.marked(entry, notebooks.STARTER, name))
         answer = notebooks.dag_sources(notebooks.marked(entry, notebooks.ANSWER, name))
-        assert any(starter[exercise.dag_id] in source for source in sources)
+        # With no starter DAG, the exercise starts from an empty cell.
+        expected = starter.get(exercise.dag_id, f"%%dag {exercise.dag_id}")
+        assert any(expected in source for source in sources)
         assert not any(dag in source for dag in answer.values() for source in sources)
         assert f'lab.check("{name}")' in sources
 

@@ -14,6 +14,7 @@ def build(lab: Entry, stack: Callable[[], Stack], *, rerun: bool) -> str:
     """Returns what was done. `stack` is called only if code has to run."""
     source = notebooks.source(lab)
     solution = notebooks.with_outputs(source, notebooks.read(lab.solution))
+    rerun = rerun or bool(solution and verify.stale_prompts(lab, solution))
     ran = rerun or solution is None
     if rerun or solution is None:
         fresh = notebooks.with_outputs(source, execute(source, stack(), lab.stem))

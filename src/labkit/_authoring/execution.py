@@ -52,7 +52,6 @@ def attempt(
 
 
 def _report_section(notebook: NotebookNode, number: int, report: Report) -> None:
-    cell = notebook.cells[number - 1]
-    if cell.cell_type == "markdown":
-        for heading in re.findall(r"^##? (.*)", re.sub(r"(?s)```.*?```", "", cell.source), re.M):
-            report(f"{100 * (number - 1) // len(notebook.cells):>2}%  {heading}")
+    for heading in notebooks.headings(notebook.cells[number - 1]):
+        if not heading.startswith("###"):
+            report(f"{100 * (number - 1) // len(notebook.cells):>2}%  {heading.lstrip('# ')}")

@@ -12,8 +12,9 @@ from nbformat import NotebookNode
 
 from labkit._authoring import unattended
 from labkit._control.context import INEXACT_MARKER
-from labkit._course import lessons, notebooks
+from labkit._course import lessons, notebooks, prompts
 from labkit._course.manifest import Entry
+from labkit._course.predictor import DIFFERS
 from labkit._course.verdict import Status, heading
 from labkit._stack.stack import Stack
 
@@ -49,6 +50,8 @@ def stored_problems(lab: Entry) -> list[str]:
         )
     else:
         problems += verdict_problems(lab, stored)
+        if names := ", ".join(stale_prompts(lab, stored)):
+            problems.append(f"{where} is stale: it shows an older text for {names}. {fix}")
     if notebooks.read(lab.handout) != notebooks.handout(lab):
         where = lab.handout.relative_to(lab.root)
         problems.append(
@@ -57,8 +60,27 @@ def stored_problems(lab: Entry) -> list[str]:
     return problems
 
 
+def stale_prompts(lab: Entry, solution: NotebookNode) -> list[str]:
+    """The predictions and quiz questions whose text is not in the stored outputs."""
+    shown = "".join(
+        output.get("data", {}).get("text/plain", "") + "\n"
+        for cell in notebooks.code_cells(solution)
+        for output in cell.outputs
+    )
+    predictions = list(prompts.predictions(lab).values())
+    return [
+        each.name
+        for each in [*predictions, *prompts.quiz(lab).values()]
+        if f"\n{each.question}\n{each.answer_form}\n" not in shown
+        or (each in predictions and f".\n{each.summary}\n" not in shown)
+    ]
+
+
 def verdict_problems(lab: Entry, solution: NotebookNode) -> list[str]:
-    """Every exercise must be shown failing as inherited, then passing, with no warning anywhere."""
+    """Every exercise must be shown failing as inherited, then passing.
+
+    No run may disagree with its prediction's text, and no cell may warn.
+    """
     cells = notebooks.code_cells(solution)
     problems = [
         f"{lab.stem} wrote to stderr: {output.text.strip()}"
@@ -66,12 +88,18 @@ def verdict_problems(lab: Entry, solution: NotebookNode) -> list[str]:
         for output in cell.outputs
         if output.get("name") == "stderr"
     ]
+    problems += [
+        f"{lab.stem}: a run disagrees with predictions.toml. {text}"
+        for cell in cells
+        for output in cell.outputs
+        if DIFFERS in (text := output.get("data", {}).get("text/plain", ""))
+    ]
     for name in lessons.exercises(lab):
         declared = [
             (cell, status)
             for cell in cells
             for marker, status in _DECLARED.items()
-            if cell.metadata.get(marker) == name
+            if cell.metadata.get(marker) == name and "lab.check(" in cell.source
         ]
         if [status for _, status in declared] != ["not yet", "passed"]:
             problems.append(

@@ -133,6 +133,7 @@ def build(
 ) -> None:
     """Make each lab's solution and learner's notebook from its text."""
     from labkit._authoring import build as building  # slow to import, so not for every command
+    from labkit._authoring import minutes
 
     workspace = Workspace.find()
     with contextlib.ExitStack() as afterwards:
@@ -143,7 +144,23 @@ def build(
 
         for lab in _chosen(workspace, labs):
             out.print(f"{lab.stem}: {building.build(lab, stack, rerun=rerun)}")
+            core, further = minutes.estimates(lab)
+            out.print(f"  core: {core}\n  going further: {further}")
     (workspace.root / "course.md").write_text(manifest.syllabus(workspace.root), "utf-8")
+
+
+def screenshots(labs: Labs = None, runtime: RuntimeOption = RuntimeChoice.auto) -> None:
+    """Take the labs' pictures of Airflow's UI again. Needs Chromium and its driver."""
+    from labkit._authoring import screenshots as taking  # slow to import, so not for every command
+
+    workspace = Workspace.find()
+    if not (chosen := [lab for lab in _chosen(workspace, labs) if taking.declared(lab)]):
+        out.print("These labs have no screenshots.")
+        return
+    with unattended.scratch_stack(workspace, runtime, report) as stack:
+        for lab in chosen:
+            for path in taking.take(lab, stack):
+                out.print(str(path.relative_to(workspace.root)))
 
 
 def lock(

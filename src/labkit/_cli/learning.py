@@ -1,6 +1,7 @@
 """The commands for a learner's own work: init, progress and reset."""
 
 import importlib.resources
+import json
 import shlex
 import zipfile
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 
 from labkit._cli.console import LabArgument, out, table
 from labkit._course import manifest, workbook
-from labkit._course.progress import next_step
+from labkit._course.progress import Standing, next_step
 from labkit._errors import LabError
 from labkit._stack.workspace import Workspace
 
@@ -37,16 +38,22 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="New or empt
     out.print(f"  cd {shlex.quote(str(folder))} && ./labctl up")
 
 
-def progress() -> None:
-    """Show which exercises you have passed, and what is next."""
-    standings = workbook.standings(Workspace.find().root)
+def progress(
+    as_json: Annotated[bool, typer.Option("--json", help="The whole record, as JSON.")] = False,
+) -> None:
+    """Show your passes, predictions, attempts and hints, and what is next."""
+    root = Workspace.find().root
+    if as_json:
+        print(json.dumps(workbook.progress(root).read(), indent=2))
+        return
+    standings = workbook.progress(root).standings(root)
     rows = [(f"{each.lab.number} {each.lab.title}", *each.row) for each in standings]
-    out.print(table(["Lab", "Core", "Going further"], rows))
+    out.print(table(["Lab", *Standing.HEADINGS], rows))
     out.print(next_step(standings), style="bold")
 
 
 def reset(lab: LabArgument) -> None:
-    """Get a clean copy of a lab. Your old one is kept, and so is what you have passed."""
+    """Get a clean copy of a lab. Your old one is kept, and so is your progress."""
     entry = manifest.find(Workspace.find().root, lab)
     if kept := workbook.reset(entry):
         out.print(f"Your work is now in {kept.relative_to(entry.root)}.")

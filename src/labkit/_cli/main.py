@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from labkit._cli import authoring, learning, operating, seat, teaching
+from labkit._cli import authoring, learning, operating, review, seat, teaching
 from labkit._cli.console import err
 from labkit._errors import LabError
 
@@ -23,12 +23,14 @@ for command in (
     operating.down,
     learning.init,
     learning.progress,
+    review.review,
     learning.reset,
     teaching.demo,
     teaching.site,
     authoring.test,
     authoring.verify,
     authoring.build,
+    authoring.screenshots,
     authoring.lock,
 ):
     app.command(cls=teaching.DemoCommand if command is teaching.demo else None)(command)

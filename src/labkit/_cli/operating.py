@@ -149,9 +149,15 @@ def down(
 
 
 def _hand_out_labs(workspace: Workspace) -> None:
-    for lab in workbook.prepare(workspace.root):
+    changes = workbook.prepare(workspace.root)
+    for lab, kept in changes.updated.items():
         report(
-            f"Lab {lab.number} has been updated, and your notebook was left as it is. "
+            f"Lab {lab.number} was updated. Your copy, with its outputs, is in "
+            f"{kept.relative_to(workspace.root)}. If it is open in JupyterLab, reload it from disk"
+        )
+    for lab in changes.outdated:
+        report(
+            f"Lab {lab.number} has a newer version. You edited your copy, so it was not replaced. "
             f"`./labctl reset {lab.number}` gives you the new one, and keeps yours"
         )
     if numbers := [lab.number for lab in workbook.unrecorded(workspace.root)]:

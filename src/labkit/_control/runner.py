@@ -33,6 +33,8 @@ class Runner:
         self.airflow2 = Airflow2Installation(context)
         #: The latest experiment. It may have finished.
         self.current: Experiment | None = None
+        #: How many experiments have been started.
+        self.starts = 0
         self._context = context
         self._shared: WeakSet[SharedRuns] = WeakSet()
         self._started: set[RunKey] = set()
@@ -69,6 +71,7 @@ class Runner:
         for dag_id, _ in requests:
             on.require_runnable(dag_id)
         earlier = self._runs_at(on, requests, fields.get("logical_date"))
+        self.starts += 1
         experiment: Experiment
         if self._context.clients.mocks.gate().live:
             experiment = shared = SharedRuns(on)
@@ -106,6 +109,7 @@ class Runner:
             for each in (dag_id, canary):
                 self.airflow3.require_runnable(each)
             self._context.on_interrupt = partial(cleanup.stop_runs, clients)
+            self.starts += 1
             self.stop()
             try:
                 figures = expansion.Measurement(self._context, canary).take(request, deadline)

@@ -24,6 +24,8 @@ class Exercise(ABC):
     #: Shown on passing, since one can pass by luck.
     lesson: str
     hints: tuple[str, ...]
+    #: An estimate of the time to solve it, apart from reading its text.
+    minutes: int = 7
 
     @abstractmethod
     def check(self, context: CheckContext, answer: object, *, force: bool) -> Verdict:
@@ -44,8 +46,8 @@ class Exercise(ABC):
 
     def _untouched(self, step: str = "Edit the cells above, run them") -> Verdict:
         message = (
-            "This is still what you inherited, so nothing was run. "
-            f'{step}, and check again. `lab.hint("{self.name}")` helps.'
+            "You have not changed the starter, so nothing was run. "
+            f'{step}, and check again. For help, run `lab.hint("{self.name}")`.'
         )
         return Verdict(self.name, "not attempted", message)
 
@@ -71,7 +73,10 @@ class DagExercise(Exercise):
                 message = f"The `%%dag {self.dag_id}` cell did not load. Correct it first."
                 return Verdict(self.name, "not yet", message)
             if self.dag_id not in context.dag_files.sources:
-                message = f"Run the `%%dag {self.dag_id}` cell, then check again."
+                message = (
+                    f"The DAG {self.dag_id} has not been saved. Run a cell whose first line is "
+                    f"`%%dag {self.dag_id}`, then check again."
+                )
                 return Verdict(self.name, "not attempted", message)
             if not force and self._is_starter(context):
                 return self._untouched()
@@ -79,7 +84,8 @@ class DagExercise(Exercise):
 
     def _is_starter(self, context: CheckContext) -> bool:
         cells = notebooks.marked(context.entry, notebooks.STARTER, self.name)
-        starter = notebooks.dag_sources(cells)[self.dag_id]
+        if (starter := notebooks.dag_sources(cells).get(self.dag_id)) is None:
+            return False  # the exercise starts from an empty cell
         # No starter has include_deferred, so a pool that does has been worked on.
         pools = context.rows("SELECT pool, slots, include_deferred FROM slot_pool")
         sizes = {pool: "changed" if deferred else slots for pool, slots, deferred in pools}
@@ -133,8 +139,8 @@ class Question(Exercise):
         figures = self.figures(record)
         if wrong := [f"`{key}`" for key in figures if guess[key] != figures[key]]:
             raise NotYet(
-                seen=f"the run disagrees about {', '.join(wrong)}.",
-                wanted="what the run gave. Reason it out again before you look at the run.",
+                seen=f"the run gave a different number for {', '.join(wrong)}.",
+                wanted="the numbers that the run gave. Work them out again before you look at it.",
             )
         return f"The run agrees: {', '.join(f'{k} = {v:g}' for k, v in figures.items())}."
 

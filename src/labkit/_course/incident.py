@@ -5,7 +5,7 @@ from pathlib import Path
 from labkit._course import deployment
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.incident_folder import IncidentFolder
-from labkit._course.verdict import panel
+from labkit._course.verdict import RED, Panel
 
 
 class Incident:
@@ -36,7 +36,7 @@ class Incident:
         return f"{self._heading()}\n{self._folder.page}"
 
     def _repr_html_(self) -> str:
-        return panel(self._heading(), self._folder.page, "#d55e00")
+        return Panel(self._heading(), self._folder.page, RED).html
 
     def _heading(self) -> str:
         return f"You are paged. The files are in the folder {self.folder.name}."

@@ -72,6 +72,10 @@ class IncidentFolder:
         return cls(root, _made(path, platform(root, faults.values())), page, [*faults.values()])
 
     @property
+    def variant(self) -> str:
+        return self._learners.name.removeprefix(workbook.INCIDENT_PREFIX)
+
+    @property
     def holds_the_answer(self) -> bool:
         return self.path != self._learners
 

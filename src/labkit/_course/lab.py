@@ -1,5 +1,6 @@
 """The `lab` object of a notebook: a session on the stack, with that lab's exercises."""
 
+import contextlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -9,18 +10,23 @@ from IPython.display import display
 
 from labkit._arguments import checked, mismatch
 from labkit._control.context import Context
-from labkit._course import lessons, manifest, notebooks, workbook
+from labkit._control.live_output import is_being_stored, someone_is_watching
+from labkit._course import lessons, manifest, notebooks, quiz, workbook
 from labkit._course.checking.check_context import CheckContext
-from labkit._course.exercise import Exercise
+from labkit._course.exercise import Exercise, Repair
 from labkit._course.incident import Incident
 from labkit._course.incident_folder import IncidentFolder
-from labkit._course.verdict import Verdict, panel
+from labkit._course.predictor import Predictor
+from labkit._course.verdict import ORANGE, Panel, Verdict
 from labkit._errors import LabError
 from labkit._notebook import magic
 from labkit._notebook.session import Session
 from labkit._stack.stack import MAIN, Stack
 
-_NO_LESSON = 'This notebook has no exercises. For those, start a lab: `labkit.start("pools")`.'
+_NO_LESSON = (
+    "This notebook has no exercises or predictions. "
+    'For those, start a lab by its name: `labkit.start("pools")`.'
+)
 
 
 def start(name: str | int | None = None) -> "Lab":
@@ -35,6 +41,8 @@ def start(name: str | int | None = None) -> "Lab":
     context = Context(stack, f"lab {entry.number} ({entry.name})" if entry else "the sandbox")
     lab = Lab(context, entry)
     context.reset(live=entry is None)
+    if entry and stack.name == MAIN and someone_is_watching() and workbook.is_outdated(entry):
+        display(Panel("A newer version of this lab exists.", workbook.how_to_update(entry), ORANGE))
     return _in_this_notebook(lab)
 
 
@@ -59,6 +67,13 @@ class Lab(Session):
         self._exercises = lessons.exercises(entry) if entry else {}
         self._lesson = CheckContext(self, entry, context, self._runner) if entry else None
         self._hints_shown: Counter[str] = Counter()
+        stack = context.clients.stack
+        is_learners = stack.name == MAIN and not is_being_stored()
+        self._progress = workbook.progress(stack.workspace.root) if is_learners else None
+        self._predictor: Predictor | None = None
+        if entry:
+            self._predictor = Predictor(entry, self._progress, lambda: self._runner.starts)
+            self._predictor.watch_cells()
 
     def inherited(self, *labs: str | int) -> dict[str, str]:
         """The faulty DAG of each exercise in those labs, by a path like `01_pools/restock.py`."""
@@ -70,11 +85,26 @@ class Lab(Session):
         return files
 
     def incident(self, variant: int | str) -> Incident:
-        """Take the capstone's page. Its files are written to a folder, unless that is there."""
+        """Start a variant of the capstone. Its files are written to a folder, unless it exists."""
         checking = self._checking
         folder = checking.incident = IncidentFolder.open(self._context.clients.stack, variant)
         self._hints_shown.clear()
         return Incident(checking, folder)
+
+    def predict(self, name: str, answer: object = None) -> None:
+        """Ask what the next run will give, and record your first answer. It does not wait.
+
+        Pass `answer` to answer without the buttons. After the run has begun, it is too late.
+        """
+        self._predicting.ask(name, answer)
+
+    def explain(self, name: str, measured: object) -> None:
+        """Compare your prediction with what your run gave, and show the explanation."""
+        self._predicting.explain(name, measured)
+
+    def quiz(self) -> None:
+        """Ask the questions that end this part of the course."""
+        quiz.show(self._checking.entry, self._progress)
 
     def check(self, name: str, *, answer: object = None, force: bool = False) -> Verdict:
         """Run your DAG on fresh data and judge what the resources recorded.
@@ -83,11 +113,17 @@ class Lab(Session):
         An exercise that is still as you inherited it is not run, unless you `force` it.
         """
         verdict = self._exercise(name).check(self._checking, answer, force=force)
-        if verdict.status == "passed" and self._is_learners_work():
+        incident = self._checking.incident
+        shown_the_answer = incident is not None and incident.holds_the_answer
+        # `force` runs the starter to look at it, which is no attempt.
+        is_attempt = verdict.status == "passed" or (verdict.status == "not yet" and not force)
+        if self._progress and is_attempt and not shown_the_answer:
             try:
-                workbook.record_pass(self._checking.entry, name)
+                self._progress.add_attempt(self._checking.entry, self._progress_key(name))
+                if verdict.status == "passed":
+                    self._progress.add_pass(self._checking.entry, self._progress_key(name))
             except (LabError, OSError) as error:
-                message = f"{verdict.message}\nThis pass was not recorded. {error}"
+                message = f"{verdict.message}\nThis was not recorded in your progress. {error}"
                 return replace(verdict, message=message)
         return verdict
 
@@ -95,10 +131,12 @@ class Lab(Session):
         """Show one more hint each time."""
         hints = self._exercise(name).all_hints(self._checking)
         shown = self._hints_shown[name] = min(self._hints_shown[name] + 1, len(hints))
-        more = "Run this again for another." if shown < len(hints) else "That was the last."
+        more = "Run this again for the next one." if shown < len(hints) else "There are no more."
         text = "\n".join(f"{number}. {hint}" for number, hint in enumerate(hints[:shown], 1))
-        heading = f"Hint {shown} of {len(hints)}. {more}"
-        display({"text/plain": f"{heading}\n{text}", "text/html": panel(heading, text)}, raw=True)
+        display(Panel(f"Hint {shown} of {len(hints)}. {more}", text))
+        if self._progress:
+            with contextlib.suppress(LabError, OSError):  # the next check reports it
+                self._progress.add_hints(self._checking.entry, self._progress_key(name), shown)
 
     def solution(self, name: str) -> None:
         """Show one right answer. It is not run."""
@@ -124,7 +162,13 @@ class Lab(Session):
             raise LabError(f"This lab has no exercise {name!r}. Choose from {choices}.")
         return self._exercises[name]
 
-    def _is_learners_work(self) -> bool:
-        incident = self._checking.incident
-        shown_the_answer = incident is not None and incident.holds_the_answer
-        return self._context.clients.stack.name == MAIN and not shown_the_answer
+    @property
+    def _predicting(self) -> Predictor:
+        if self._predictor is None:
+            raise LabError(_NO_LESSON)
+        return self._predictor
+
+    def _progress_key(self, name: str) -> str:
+        if isinstance(self._exercise(name), Repair):
+            return f"{name}/{self._checking.require_incident().variant}"
+        return name

@@ -25,7 +25,7 @@ def checks(lab: Entry) -> ModuleType:
 
 def exercises(lab: Entry) -> dict[str, Exercise]:
     found = {exercise.name: exercise for exercise in checks(lab).EXERCISES}
-    if list(found) != lab.exercises:
+    if sorted(found) != sorted(lab.exercises):
         raise LabError(
             f"{MANIFEST} gives lab {lab.number} the exercises {lab.exercises}, and its "
             f"{lab.checks.name} has {list(found)}. Make the two lists the same."

@@ -26,6 +26,10 @@ class Entry:
     verify_seconds: int
     core_exercises: list[str] = field(compare=False)
     further_exercises: list[str] = field(default_factory=list, compare=False)
+    #: For the syllabus. It must not give away a result.
+    question: str = ""
+    #: The title of the part of the course that begins with this lab, if one does.
+    begins_part: str = ""
     #: The least and the most that a demo may give each parameter.
     ranges: dict[str, list[int]] = field(default_factory=dict, compare=False)
 
@@ -48,6 +52,20 @@ class Entry:
     @property
     def checks(self) -> Path:
         return self.folder / "checks.py"
+
+    @property
+    def predictions(self) -> Path:
+        return self.folder / "predictions.toml"
+
+    @property
+    def quiz(self) -> Path:
+        """Only the last lab of a part has one."""
+        return self.folder / "quiz.toml"
+
+    @property
+    def screenshots(self) -> Path:
+        """How each picture of Airflow's UI in `images` is taken."""
+        return self.folder / "screenshots.toml"
 
     @property
     def answers(self) -> Path:
@@ -93,11 +111,16 @@ def find(root: Path, wanted: str | int) -> Entry:
 
 def syllabus(root: Path) -> str:
     """course.md, with its table of labs up to date."""
-    lines = ["| Lab | You will | Needs | Core | Going further |", "|---|---|---|---|---|"]
+    header = ["| Lab | It asks | You will | Needs | Core | Going further |", "|---" * 6 + "|"]
+    lines: list[str] = []
     for lab in entries(root):
+        if lab.begins_part:
+            lines += ["", f"### {lab.begins_part}", "", *header]
+        elif not lines:
+            lines += header
         link = f"[{lab.number} {lab.title}](labs/{lab.handout.name})"
         times = [f"{n}&nbsp;min" if n else "–" for n in (lab.core_minutes, lab.further_minutes)]
-        lines.append(f"| {' | '.join([link, lab.goal, lab.needs, *times])} |")
-    table = "\n".join(lines)
+        lines.append(f"| {' | '.join([link, lab.question, lab.goal, lab.needs, *times])} |")
+    table = "\n".join(lines).strip()
     page = (root / "course.md").read_text("utf-8")
     return _TABLE.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", page)

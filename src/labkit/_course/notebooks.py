@@ -3,14 +3,17 @@
 import ast
 import copy
 import hashlib
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jupytext
 import nbformat
 from nbformat import NotebookNode
 
+from labkit._course import prompts
 from labkit._course.manifest import Entry
 from labkit._errors import LabError
 
@@ -22,6 +25,23 @@ STARTER, PROOF, ANSWER = "starter", "proof", "answer"
 FAILS, PASSES = "fails", "passes"
 #: Cell metadata that becomes the cell's id, for the docs to link to.
 ANCHOR = "anchor"
+#: Markdown metadata. It names a prediction. The handout leaves the cell out, and `lab.explain`
+#: shows it.
+EXPLAINS = "explains"
+#: Markdown metadata, true or false. The text states a result, so the handout folds it.
+FOLDED = "folded"
+#: Code metadata, true or false. The learner runs the cell and need not read it, so it is collapsed.
+HELPER = "helper"
+FOLD_SUMMARY = "This text states results. Open it after you have run the cells above."
+_QUIZ_ANSWERS = "quiz_answers"
+_SOLUTION_ONLY = {PROOF, ANSWER, EXPLAINS, _QUIZ_ANSWERS}
+
+
+class Parts(NamedTuple):
+    #: With Take to production, which a learner reads even after the core alone.
+    core: list[NotebookNode]
+    further: list[NotebookNode]
+    quiz: list[NotebookNode]
 
 
 def cells_of(text: Path) -> list[NotebookNode]:
@@ -33,6 +53,8 @@ def cells_of(text: Path) -> list[NotebookNode]:
         seen[digest] += 1
         cell.id = cell.metadata.get(ANCHOR, f"{digest}-{seen[digest]}")
         cell.metadata.pop("lines_to_next_cell", None)
+        if cell.metadata.get(HELPER):
+            cell.metadata.jupyter = {"source_hidden": True}
     return cells
 
 
@@ -45,14 +67,76 @@ def source(lab: Entry) -> NotebookNode:
         "language_info": {"name": "python"},
         "labkit": {"format": NOTEBOOK_FORMAT, "lab": lab.name},
     }
-    notebook: NotebookNode = nbformat.v4.new_notebook(cells=cells_of(lab.text), metadata=metadata)
+    cells = cells_of(lab.text)
+    if questions := prompts.quiz(lab).values():
+        cells.append(_answer_key(list(questions)))
+    notebook: NotebookNode = nbformat.v4.new_notebook(cells=cells, metadata=metadata)
     return notebook
 
 
 def handout(lab: Entry) -> NotebookNode:
     notebook = source(lab)
-    notebook.cells = [cell for cell in notebook.cells if not {PROOF, ANSWER} & set(cell.metadata)]
+    notebook.cells = [cell for cell in notebook.cells if not _SOLUTION_ONLY & set(cell.metadata)]
+    for cell in notebook.cells:
+        if cell.metadata.get(FOLDED):
+            # Headings stay outside, for the table of contents.
+            outside, inside = re.split(r"(?m)^(?=[^#\n])", cell.source, maxsplit=1)
+            cell.source = outside + _folded(FOLD_SUMMARY, inside)
     return notebook
+
+
+def _folded(summary: str, text: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{text}\n\n</details>"
+
+
+def _answer_key(questions: Sequence[prompts.Prompt]) -> NotebookNode:
+    lines = [
+        f"{number}. {each.shown(each.expected)}. {each.summary}".replace("$", r"\$")
+        for number, each in enumerate(questions, 1)
+    ]
+    text = _folded("The answers to the quiz", "\n".join(lines))
+    cell: NotebookNode = nbformat.v4.new_markdown_cell(text, metadata={_QUIZ_ANSWERS: True})
+    cell.id = "quiz-answers"
+    return cell
+
+
+def headings(cell: NotebookNode) -> list[str]:
+    """Each with its `#` signs."""
+    text = re.sub(r"(?s)```.*?```", "", cell.source) if cell.cell_type == "markdown" else ""
+    return re.findall(r"(?m)^#+ .*", text)
+
+
+def parts(cells: Sequence[NotebookNode]) -> Parts:
+    """A cell belongs to the part of its last top-level heading."""
+    result = Parts([], [], [])
+    current = result.core
+    for cell in cells:
+        for heading in headings(cell):
+            if heading.startswith("# "):
+                starts = {"# Going further": result.further, "# Quiz": result.quiz}
+                current = next((v for k, v in starts.items() if heading.startswith(k)), result.core)
+        current.append(cell)
+    return result
+
+
+def named_in(cell: NotebookNode, call: str) -> list[str]:
+    """The first argument of each `lab.CALL("…")` in a code cell, outside comments."""
+    pattern = rf'(?m)^[^#\n]*\blab\.{call}\(\s*"(\w+)"'
+    return re.findall(pattern, cell.source) if cell.cell_type == "code" else []
+
+
+def prediction_runs(cells: Sequence[NotebookNode]) -> dict[str, list[NotebookNode]]:
+    """For each prediction, the code cells after its question, up to its `lab.explain`."""
+    runs: dict[str, list[NotebookNode]] = {}
+    waiting: list[str] = []
+    for cell in cells:
+        if asked := named_in(cell, "predict"):
+            waiting += asked
+        elif cell.cell_type == "code":
+            for name in waiting:
+                runs.setdefault(name, []).append(cell)
+            waiting = [name for name in waiting if name not in named_in(cell, "explain")]
+    return runs
 
 
 def marked(lab: Entry, role: str, exercise: str) -> list[NotebookNode]:

@@ -8,11 +8,12 @@ from typing import Literal
 from labkit._notebook.run import Run
 
 Status = Literal["passed", "not yet", "not attempted", "inconclusive"]
+BLUE, GREEN, ORANGE, RED = "#0072b2", "#009e73", "#e69f00", "#d55e00"
 _COLOURS: dict[Status, str] = {
-    "passed": "#009e73",
-    "not yet": "#d55e00",
+    "passed": GREEN,
+    "not yet": RED,
     "not attempted": "#888888",
-    "inconclusive": "#e69f00",
+    "inconclusive": ORANGE,
 }
 
 
@@ -30,19 +31,38 @@ class Verdict:
         return f"{heading(self.exercise, self.status)}\n{self.message}"
 
     def _repr_html_(self) -> str:
-        return panel(heading(self.exercise, self.status), self.message, _COLOURS[self.status])
+        return Panel(heading(self.exercise, self.status), self.message, _COLOURS[self.status]).html
 
 
 def heading(exercise: str, status: Status) -> str:
     return f"{status.capitalize()}: {exercise}"
 
 
-def panel(title: str, text: str, colour: str = "#0072b2") -> str:
-    """HTML for plain `text`, in which each line is a paragraph and backticks mark code."""
-    lines = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text, quote=False)).splitlines()
-    paragraphs = "".join(f'<p style="margin:.4em 0 0">{line}</p>' for line in lines)
-    style = f"border-left:4px solid {colour};padding:.3em 1em"
-    return f'<div style="{style}"><b>{escape(title)}</b>{paragraphs}</div>'
+@dataclass(frozen=True, repr=False)
+class Panel:
+    """A message in a notebook. Each line of `text` is a paragraph, and backticks mark code."""
+
+    title: str
+    text: str
+    colour: str = BLUE
+
+    @property
+    def html(self) -> str:
+        paragraphs = "".join(
+            f'<p style="margin:.4em 0 0">{line}</p>' for line in _html(self.text).splitlines()
+        )
+        style = f"border-left:4px solid {self.colour};padding:.3em 1em"
+        return f'<div style="{style}"><b>{_html(self.title)}</b>{paragraphs}</div>'
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.text}"
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def _html(text: str) -> str:
+    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text, quote=False))
 
 
 class NotYet(Exception):

@@ -5,10 +5,12 @@ import json
 import re
 import shutil
 import tempfile
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from labkit._course import manifest, progress
+from labkit._course import first_release, manifest
+from labkit._course.progress import Progress, Standing, next_step, upcoming
 from labkit._errors import LabError
 from labkit._stack.workspace import StateFile
 
@@ -19,32 +21,60 @@ INCIDENT_PREFIX = "month_end_"
 _NOTICE = "<!-- The course rewrites this page. Keep your notes in another file. -->\n"
 
 
-def prepare(root: Path) -> list[manifest.Entry]:
-    """Add the labs that the learner lacks, and update those that they have never saved.
+@dataclass
+class Changes:
+    #: The labs that were replaced, and the folder that keeps each old copy, with its outputs.
+    updated: dict[manifest.Entry, Path] = field(default_factory=dict)
+    #: The labs that have a newer version, and were left alone because the learner edited them.
+    outdated: list[manifest.Entry] = field(default_factory=list)
 
-    Returns the labs that have changed since the learner began to work on their copy.
-    """
+
+def prepare(root: Path) -> Changes:
+    """Add the labs that the learner lacks, and update those whose cells they have not changed."""
     _protect(root / FOLDER)
-    record = StateFile(root / RECORD)
-    given, outdated = record.read().get("digests", {}), []
+    record, changes = _record(root), Changes()
+    given, cells = (record.read().get(key, {}) for key in ("digests", "cells"))
     for lab in _handed_out(root):
         copy, newest = notebook(lab), _digest(lab.handout)
+        untouched = {*cells.get(lab.name, ()), first_release.CELLS.get(lab.name)} - {None}
         if not copy.exists() or _digest(copy) == given.get(lab.name) != newest:
-            draft = copy.with_suffix(".new")
-            shutil.copyfile(lab.handout, draft)
-            draft.replace(copy)
-        if _digest(copy) == newest or (lab.name not in given and _is_current(lab)):
+            _hand_out(lab)
+        elif _cells_digest(copy) in untouched - {_cells_digest(lab.handout)}:
+            changes.updated[lab] = _new_kept_folder(lab)
+            shutil.copy2(copy, changes.updated[lab])
+            _hand_out(lab)
+        if _has_the_current_cells(lab) or (lab.name not in given and _is_current(lab)):
             given[lab.name] = newest
+            # All of them, since a tab that was open during an update can save an old one again.
+            cells[lab.name] = sorted({*cells.get(lab.name, ()), _cells_digest(lab.handout)})
         elif given.get(lab.name, newest) != newest:
-            outdated.append(lab)
-    record.update(digests=given)
+            changes.outdated.append(lab)
+    record.update(digests=given, cells=cells)
     _write_front_page(root)
-    return outdated
+    return changes
+
+
+def is_outdated(lab: manifest.Entry) -> bool:
+    """Whether the learner's copy is known to come from an earlier handout."""
+    try:
+        newest = _digest(lab.handout)
+        given = _record(lab.root).read().get("digests", {}).get(lab.name, newest)
+        return given != newest and not _has_the_current_cells(lab)
+    except (LabError, OSError):  # `up` reports these
+        return False
+
+
+def how_to_update(lab: manifest.Entry) -> str:
+    return (
+        f"To get it, run `./labctl reset {lab.number}` in a terminal, and then choose File → "
+        f"Reload Notebook from Disk. Your notebook moves to `{FOLDER}/kept`, and your progress "
+        "stays. You can also go on with the version that you have."
+    )
 
 
 def unrecorded(root: Path) -> list[manifest.Entry]:
     """After `prepare`, the labs whose copy may be an old one, or may be the learner's work."""
-    given = StateFile(root / RECORD).read().get("digests", {})
+    given = _record(root).read().get("digests", {})
     return [lab for lab in _handed_out(root) if lab.name not in given]
 
 
@@ -57,27 +87,35 @@ def reset(lab: manifest.Entry) -> Path | None:
     home, kept = lab.root / FOLDER, None
     incidents = home.glob(f"{INCIDENT_PREFIX}*") if lab.name == "capstone" else []
     if work := [path for path in (notebook(lab), *incidents) if path.exists()]:
-        (home / "kept").mkdir(exist_ok=True)
-        name = f"{lab.stem}_{datetime.now():%Y-%m-%d_%H%M%S}_"
-        kept = Path(tempfile.mkdtemp(prefix=name, dir=home / "kept"))
+        kept = _new_kept_folder(lab)
         for path in work:
             path.rename(kept / path.name)
     prepare(lab.root)
     return kept
 
 
-def standings(root: Path) -> list[progress.Standing]:
-    return _progress(root).standings(root)
+def progress(root: Path) -> Progress:
+    def after_change() -> None:
+        _protect(root / FOLDER)
+        _write_front_page(root)
+
+    return Progress(root / FOLDER / "progress.json", after_change)
 
 
-def record_pass(lab: manifest.Entry, exercise: str) -> None:
-    _protect(lab.root / FOLDER)
-    _progress(lab.root).record(lab, exercise)
-    _write_front_page(lab.root)
+def _record(root: Path) -> StateFile:
+    return StateFile(root / RECORD)
 
 
-def _progress(root: Path) -> progress.Progress:
-    return progress.Progress(root / FOLDER / "progress.json")
+def _hand_out(lab: manifest.Entry) -> None:
+    draft = notebook(lab).with_suffix(".new")
+    shutil.copyfile(lab.handout, draft)
+    draft.replace(notebook(lab))
+
+
+def _new_kept_folder(lab: manifest.Entry) -> Path:
+    (home := lab.root / FOLDER / "kept").mkdir(exist_ok=True)
+    name = f"{lab.stem}_{datetime.now():%Y-%m-%d_%H%M%S}_"
+    return Path(tempfile.mkdtemp(prefix=name, dir=home))
 
 
 def _handed_out(root: Path) -> list[manifest.Entry]:
@@ -115,6 +153,20 @@ def _cell_origins(path: Path) -> set[str]:
     }
 
 
+def _has_the_current_cells(lab: manifest.Entry) -> bool:
+    return _cells_digest(notebook(lab)) == _cells_digest(lab.handout)
+
+
+def _cells_digest(path: Path) -> str:
+    """Opening or running a notebook changes its outputs and metadata, and can add an empty cell."""
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        texts = [(cell["cell_type"], "".join(cell["source"]).strip()) for cell in cells]
+    except (ValueError, LookupError, TypeError):  # not a notebook
+        return _digest(path)
+    return hashlib.sha256(json.dumps([each for each in texts if each[1]]).encode()).hexdigest()
+
+
 def _digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
@@ -123,19 +175,39 @@ def _write_front_page(root: Path) -> None:
     """The syllabus, one folder down, with each lab's link leading to the learner's copy."""
     page = re.sub(r"\]\((?!https?:|#)", "](../", (root / "course.md").read_text("utf-8"))
     heading = "## The labs\n"
-    page = page.replace("](../labs/", "](").replace(heading, f"{_summary(root)}\n\n{heading}")
+    page = page.replace("](../labs/", "](")
+    page = page.replace(heading, f"{_updates(root)}{_summary(root)}\n\n{heading}")
     (root / FRONT_PAGE).write_text(_NOTICE + page, "utf-8")
+
+
+def _updates(root: Path) -> str:
+    lines = [
+        f"- **{lab.number} {lab.title}:** `./labctl reset {lab.number}`"
+        for lab in _handed_out(root)
+        if is_outdated(lab)
+    ]
+    text = (
+        "These labs have a newer version. Your copies were not replaced. To get the newer version, "
+        "run its command in a terminal, and then open the notebook again. Your own notebook moves "
+        f"to `{FOLDER}/kept`, and your progress stays."
+    )
+    return "\n".join(["## Newer labs", "", text, "", *lines, "", ""]) if lines else ""
 
 
 def _summary(root: Path) -> str:
     try:
-        found = standings(root)
+        found = progress(root).standings(root)
     except LabError as error:  # no reason to keep the learner from the labs
         return f"## Your progress\n\n{error}"
-    step = f"**{progress.next_step(found)}**"
-    if upcoming := progress.upcoming(found):
-        step += f" [Open it]({upcoming.lab.handout.name})."
-    rows = [f"| {e.lab.number} {e.lab.title} | {' | '.join(e.row)} |" for e in found if e.begun]
-    table = ["", "| Lab | Core exercises passed | Going further |", "|---|---|---|", *rows]
-    reload = "To see a pass that is newer than this tab, close it and open course.md again."
+    step = f"**{next_step(found)}**"
+    if standing := upcoming(found):
+        step += f" [Open it]({standing.lab.handout.name})."
+    rows = [
+        f"| {each.lab.number} {each.lab.title} | {' | '.join(each.row)} |"
+        for each in found
+        if each.has_a_record
+    ]
+    columns = ["Lab", *Standing.HEADINGS]
+    table = ["", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|", *rows]
+    reload = "This tab does not refresh itself. To see later progress, close it and open course.md."
     return "\n".join(["## Your progress", "", step, *(table if rows else []), "", reload])
