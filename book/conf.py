@@ -23,6 +23,7 @@ suppress_warnings = ["misc.highlighting_failure", "myst.header", "toc.not_includ
 
 nb_execution_mode = "off"
 nb_merge_streams = True
+nb_code_prompt_show, nb_code_prompt_hide = "Show the helper code", "Hide the helper code"
 # No dollarmath: the course's dollars are prices.
 myst_enable_extensions = ["html_image"]
 myst_heading_anchors = 6
@@ -33,6 +34,7 @@ highlight_language = "text"
 html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["book.css"]
+html_js_files = ["prompts.js"]
 html_copy_source = html_show_copyright = html_use_index = False
 # A summary is fetched from its page, which browsers refuse under file://.
 html_show_search_summary = False

@@ -1,5 +1,6 @@
 """The static book, judged by the HTML that it is made of."""
 
+import base64
 import itertools
 import json
 import re
@@ -9,11 +10,14 @@ from urllib.parse import unquote, urlsplit
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
+from selenium.webdriver.common.by import By
+from selenium.webdriver.common.print_page_options import PrintOptions
 
 from labkit import LabError
 from labkit._authoring import book
-from labkit._course import manifest, notebooks
-from support import ROOT, copy_checkout
+from labkit._authoring.ui import chromium
+from labkit._course import manifest, notebooks, prompts
+from support import ROOT, copy_checkout, eventually
 
 pytestmark = pytest.mark.slow(seconds=70)
 
@@ -130,7 +134,8 @@ def test_the_navigation_lists_each_lab_once_and_then_the_docs(site, pages):
 def test_the_sections_of_a_lab_are_beneath_it(pages):
     pools = pages["index.html"].select(".toctree-l1")[1]
     sections = {item.a.get_text(): item for item in pools.select(".toctree-l2")}
-    assert {"1. No pool", "Going further", "Take to production"} <= set(sections)
+    assert {"Going further", "Take to production"} <= set(sections)
+    assert any(title.startswith("1. ") for title in sections)
     assert "Exercise 3" in sections["Going further"].get_text()
 
 
@@ -138,6 +143,7 @@ def test_the_sections_of_a_lab_are_beneath_it(pages):
 def test_a_lab_has_all_its_plots_tables_and_verdicts(pages, entry):
     article = pages[f"solutions/{entry.stem}.html"].article
     cells = notebooks.code_cells(notebooks.read(entry.solution))
+    cells = [cell for cell in cells if not cell.source.startswith(("lab.predict", "lab.quiz"))]
     shown = [output.data for cell in cells for output in cell.outputs if "data" in output]
     html = BeautifulSoup("".join(data.get("text/html", "") for data in shown), "html.parser")
     assert len(article.select("h1")) == 1
@@ -148,7 +154,7 @@ def test_a_lab_has_all_its_plots_tables_and_verdicts(pages, entry):
 
 
 @LABS
-def test_answers_are_folded_and_nothing_else_is(pages, entry):
+def test_answers_and_the_results_of_predictions_are_folded(pages, entry):
     article = pages[f"solutions/{entry.stem}.html"].article
     cells = notebooks.read(entry.solution).cells
     groups = itertools.groupby(cells, lambda cell: cell.metadata.get(notebooks.ANSWER))
@@ -158,10 +164,55 @@ def test_answers_are_folded_and_nothing_else_is(pages, entry):
         for details in article.select("details.answer")
     ]
     assert folded == answers
-    predictions = article.select("details:not(.answer)")
-    assert len(predictions) == sum(cell.source.count("<details>") for cell in cells)
-    assert all(fold.p and not re.search(r"`|\*\*", fold.p.get_text()) for fold in predictions)
-    assert not article.select("details[open], details section, details details")
+    predictions = prompts.predictions(entry)
+    assert len(article.select("form.prompt:not(.quiz)")) == len(predictions)
+    assert len(article.select("form.quiz")) == len(prompts.quiz(entry))
+    results = [each for each in article.select(".cell_output b") if "The run gave" in each.text]
+    assert len(results) == len(predictions)
+    assert all(each.find_parent("details", class_="result") for each in results)
+    assert not article.select("details[open], details section, details form")
+
+
+def test_with_no_server_a_reader_answers_and_then_the_run_unfolds(site):
+    with chromium() as browser:
+        browser.get((site / "solutions" / "00_tour.html").as_uri())
+        article = browser.find_element(By.TAG_NAME, "article")
+        assert "The run gave 2." not in article.text
+
+        browser.find_element(By.XPATH, "//form//button[.='3']").click()
+
+        eventually(lambda: "The run gave 2." in article.text)
+        assert "You said 3; the answer is 2.\nWhy people expect 3: " in article.text
+
+
+def test_a_reader_types_numbers_and_sees_no_reply_until_each_question_has_an_answer(small):
+    tour = manifest.find(small, "tour")
+    entry = '[{}]\nquestion = "How many?"\nexpected = 16\nsummary = "A limit."\n'
+    tour.predictions.write_text(entry.format("first") + entry.format("second"))
+    cells = [nbformat.v4.new_markdown_cell(text) for text in ("# Tour", "The explanation.")]
+    cells.insert(1, nbformat.v4.new_code_cell('lab.predict("first")\nlab.predict("second")'))
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tour.solution)
+    with chromium() as browser:
+        browser.get((book.build(small).parent / "solutions" / "00_tour.html").as_uri())
+        article = browser.find_element(By.TAG_NAME, "article")
+        first, second = article.find_elements(By.TAG_NAME, "input")
+        first.send_keys("16\n")
+        assert "Answer the other questions" in article.text
+        assert "Right" not in article.text
+        second.send_keys("2.5\n")
+        eventually(lambda: "The explanation." in article.text)
+        assert "Right: 16." in article.text
+        assert "You said 2.5; the answer is 16." in article.text
+
+
+@pytest.mark.parametrize("centimetres", [(21, 29.7), (21.59, 27.94)], ids=["A4", "Letter"])
+def test_the_checklist_prints_on_one_page(site, centimetres):
+    paper = PrintOptions()
+    paper.page_width, paper.page_height = centimetres
+    with chromium() as browser:
+        browser.get((site / "docs" / "task-will-not-start.html").as_uri())
+        pdf = base64.b64decode(browser.print_page(paper))
+    assert len(re.findall(rb"/Type /Page\b", pdf)) == 1
 
 
 def test_a_dag_cell_is_highlighted_as_python(pages):
@@ -258,7 +309,7 @@ def test_a_site_that_is_not_our_book_is_left_alone(tmp_path, mine):
     assert contents(tmp_path) == {tmp_path / mine: b"my work"}
 
 
-def test_a_damaged_solution_is_named_with_its_cure(small):
+def test_a_damaged_solution_is_named_with_its_fix(small):
     manifest.find(small, "tour").solution.write_text("{")
     with pytest.raises(LabError, match=r"00_tour.ipynb .* `./labctl build 00`"):
         book.build(small)

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import nbformat
 import pytest
 
 from labkit._course import manifest, notebooks, workbook
@@ -19,7 +20,7 @@ UNTOUCHED = ["14_guardrails.ipynb", "15_capstone.ipynb"]
 def outdated(checkout):
     """Puts the saved workbook in the checkout, and opens it as `labctl up` does."""
     shutil.copytree(SAVED, checkout / "workbook")
-    return workbook.prepare(checkout)
+    return workbook.prepare(checkout).outdated
 
 
 def contents(folder):
@@ -44,10 +45,26 @@ def test_untouched_notebooks_are_updated_and_missing_ones_are_added(checkout, ou
             assert workbook.notebook(lab).read_bytes() == lab.handout.read_bytes()
 
 
+@pytest.mark.parametrize("with_the_record", [True, False])
+def test_a_released_notebook_that_was_only_run_is_updated_and_kept(checkout, with_the_record):
+    shutil.copytree(SAVED, checkout / "workbook")
+    lab = manifest.find(checkout, "guardrails")
+    ran = notebooks.read(workbook.notebook(lab))
+    notebooks.code_cells(ran)[0].outputs = [nbformat.v4.new_output("stream", text="my output")]
+    notebooks.write(ran, workbook.notebook(lab))
+    if not with_the_record:
+        (checkout / workbook.RECORD).unlink()
+
+    kept = workbook.prepare(checkout).updated[lab]
+
+    assert workbook.notebook(lab).read_bytes() == lab.handout.read_bytes()
+    assert notebooks.read(kept / lab.handout.name) == ran
+
+
 def test_passes_count(checkout, outdated):
     passed = {
         (standing.lab.name, exercise)
-        for standing in workbook.standings(checkout)
+        for standing in workbook.progress(checkout).standings(checkout)
         for exercise, has_passed in (standing.core | standing.further).items()
         if has_passed
     }

@@ -6,9 +6,10 @@ import signal
 import subprocess
 import sys
 
+import nbformat
 import pytest
 
-from labkit._course import manifest, workbook
+from labkit._course import manifest, notebooks, workbook
 from labkit._course.lessons import exercises
 from support import ROOT, labctl
 
@@ -34,17 +35,80 @@ def test_missing_labs_are_added_and_the_front_page_leads_to_the_copies(checkout,
     assert "](../docs/symptoms.md)" in front_page(checkout)
 
 
-def test_an_update_replaces_only_the_notebooks_that_were_never_saved(checkout, pools):
+def test_an_update_replaces_an_unopened_notebook_and_no_other_file(checkout, pools):
     tour = manifest.find(checkout, "tour")
     workbook.notebook(pools).write_text("my work")
-    assert workbook.prepare(checkout) == []
+    assert workbook.prepare(checkout).outdated == []
     for lab in (tour, pools):
         lab.handout.write_text("a newer lab")
 
-    assert workbook.prepare(checkout) == [pools]
+    assert workbook.prepare(checkout).outdated == [pools]
 
     assert workbook.notebook(pools).read_text() == "my work"
     assert workbook.notebook(tour).read_text() == "a newer lab"
+
+
+def run_and_save(lab):
+    """What JupyterLab leaves after Shift+Enter through every cell."""
+    copy = notebooks.read(workbook.notebook(lab))
+    for number, cell in enumerate(notebooks.code_cells(copy), 1):
+        cell.execution_count, cell.metadata.scrolled = number, True
+        cell.outputs = [nbformat.v4.new_output("stream", text="my output")]
+    copy.cells.append(nbformat.v4.new_code_cell(""))
+    copy.metadata.language_info.version = "3.12.1"
+    notebooks.write(copy, workbook.notebook(lab))
+    return copy
+
+
+def release(lab, text):
+    handout = notebooks.read(lab.handout)
+    handout.cells[0].source += text
+    notebooks.write(handout, lab.handout)
+
+
+def test_a_notebook_that_was_only_run_is_left_until_there_is_an_update_and_then_kept(pools):
+    run_and_save(pools)
+    saved = workbook.notebook(pools).read_bytes()
+    assert workbook.prepare(pools.root) == workbook.Changes()
+    assert workbook.notebook(pools).read_bytes() == saved
+
+    release(pools, "A correction.")
+    changes = workbook.prepare(pools.root)
+
+    assert workbook.notebook(pools).read_bytes() == pools.handout.read_bytes()
+    assert (changes.updated[pools] / pools.handout.name).read_bytes() == saved
+    assert "Newer labs" not in front_page(pools.root)
+    # A tab that was open saves the old version again.
+    workbook.notebook(pools).write_bytes(saved)
+    assert list(workbook.prepare(pools.root).updated) == [pools]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda cells: cells[1].update(source=cells[1].source + "\n# my note"),
+        lambda cells: cells[-1].update(source="my_own = 1"),
+        lambda cells: cells.pop(2),
+        lambda cells: cells.insert(0, cells.pop(2)),
+    ],
+    ids=["changed", "added", "deleted", "moved"],
+)
+def test_an_edited_notebook_stays_and_the_front_page_says_how_to_get_the_newer_one(pools, edit):
+    copy = run_and_save(pools)
+    edit(copy.cells)
+    notebooks.write(copy, workbook.notebook(pools))
+    workbook.prepare(pools.root)
+    assert not workbook.is_outdated(pools)
+
+    release(pools, "A correction.")
+
+    assert workbook.is_outdated(pools)
+    assert workbook.prepare(pools.root) == workbook.Changes(outdated=[pools])
+    assert notebooks.read(workbook.notebook(pools)) == copy
+    assert "**01 Pools:** `./labctl reset 01`" in front_page(pools.root)
+    workbook.reset(pools)
+    assert not workbook.is_outdated(pools)
+    assert "Newer labs" not in front_page(pools.root)
 
 
 def test_work_on_the_current_lab_is_recognised_without_the_record(checkout, pools):
@@ -52,11 +116,11 @@ def test_work_on_the_current_lab_is_recognised_without_the_record(checkout, pool
     next(c for c in worked["cells"] if "starter" in c["metadata"])["source"] = ["my answer"]
     workbook.notebook(pools).write_text(json.dumps(worked))
     (checkout / workbook.RECORD).unlink()
-    assert workbook.prepare(checkout) == workbook.unrecorded(checkout) == []
+    assert workbook.prepare(checkout).outdated == workbook.unrecorded(checkout) == []
 
     pools.handout.write_text("a newer lab")
 
-    assert workbook.prepare(checkout) == [pools]
+    assert workbook.prepare(checkout).outdated == [pools]
     assert "my answer" in workbook.notebook(pools).read_text()
 
 
@@ -114,18 +178,18 @@ def test_only_the_capstones_reset_sets_its_folder_aside(checkout, pools):
 
 
 def test_progress_counts_every_exercise():
-    for standing in workbook.standings(ROOT):
+    for standing in workbook.progress(ROOT).standings(ROOT):
         assert standing.core
         assert {*standing.core, *standing.further} == set(exercises(standing.lab))
 
 
 def test_what_is_next_follows_the_core_of_the_furthest_lab_begun(checkout, pools):
     assert "Next: lab 00" in front_page(checkout)
-    workbook.record_pass(pools, "protect_the_api")
+    workbook.progress(checkout).add_pass(pools, "protect_the_api")
     assert "`stuck_stocktake`" in labctl(checkout, "progress").stdout
-    workbook.record_pass(pools, "stuck_stocktake")
+    workbook.progress(checkout).add_pass(pools, "stuck_stocktake")
     assert "Next: lab 02" in front_page(checkout)
-    assert "| 01 Pools | 2 of 2 ✓ | 0 of 1 |" in front_page(checkout)
+    assert "| 01 Pools | 2 of 2 ✓ | 0 of 2 |" in front_page(checkout)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -161,9 +225,9 @@ lab = manifest.find(pathlib.Path({str(checkout)!r}), "pools")
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
-workbook.record_pass(lab, "protect_the_api")
+workbook.progress(lab.root).add_pass(lab, "protect_the_api")
 """
     assert subprocess.run([sys.executable, "-B", "-c", writer]).returncode == -signal.SIGXFSZ
     assert record.read_text() == FORMAT_1
-    workbook.record_pass(pools, "protect_the_api")
+    workbook.progress(checkout).add_pass(pools, "protect_the_api")
     assert len(json.loads(record.read_text())["passed"]) == 2

@@ -1,6 +1,5 @@
 """The syllabus, the executed solutions and the docs as a static site. No notebook is run."""
 
-import itertools
 import os
 import posixpath
 import re
@@ -11,10 +10,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import unquote
 
-from markdown_it import MarkdownIt
-from nbformat import NotebookNode
-from nbformat.v4 import new_markdown_cell
-
+from labkit._authoring import book_cells
 from labkit._course import manifest, notebooks
 from labkit._errors import LabError
 from labkit._stack.workspace import Workspace
@@ -100,10 +96,10 @@ class _Sources:
             if notebook is None:
                 raise LabError(f"{name} is missing or damaged. Run `./labctl build {lab.number}`.")
             prose = [cell for cell in notebook.cells if cell.cell_type == "markdown"]
-            _nest_headings(prose)
+            book_cells.nest_headings(prose)
             for cell in prose:
                 cell.source = self._relink(cell.source, name)
-            notebook.cells = _labelled_and_folded(notebook.cells, name)
+            notebook.cells = book_cells.arranged(lab, notebook.cells)
             notebooks.write(notebook, self._place(name))
 
     def _name(self, path: Path) -> str:
@@ -124,7 +120,7 @@ class _Sources:
         name = posixpath.normpath(beside) if path else page
         if name in self._pages:
             if fragment.startswith("cell-id="):
-                fragment = _label(self._pages[name], fragment)
+                fragment = book_cells.label(self._pages[name], fragment)
             return f"/{self._pages[name]}{mark}{fragment}"
         if not name.startswith(("../", "/")) and (self._root / name).is_file():
             shutil.copyfile(self._root / name, self._place(name))
@@ -147,35 +143,3 @@ def _groups_of_docs(root: Path) -> dict[str, list[str]]:
 
 def _toctree(caption: str, pages: list[str]) -> str:
     return "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```\n"])
-
-
-def _label(page: str, fragment: str) -> str:
-    """Sphinx's labels are lower-case, and shared by the whole book. A cell's id is neither."""
-    return f"{Path(page).stem}:{fragment}".lower()
-
-
-def _nest_headings(prose: list[NotebookNode]) -> None:
-    """Sphinx lists every `#` as a page, so from the second on, all headings go down a level."""
-    parser, titles = MarkdownIt(), 0
-    for cell in prose:
-        lines = cell.source.split("\n")
-        for token in parser.parse(cell.source):
-            if token.type == "heading_open" and token.map:
-                titles += token.tag == "h1"
-                if titles > 1:
-                    lines[token.map[0]] = lines[token.map[0]].replace("#", "##", 1)
-        cell.source = "\n".join(lines)
-
-
-def _labelled_and_folded(cells: list[NotebookNode], page: str) -> list[NotebookNode]:
-    result = []
-    for answer, group in itertools.groupby(cells, lambda cell: cell.metadata.get(notebooks.ANSWER)):
-        if answer:
-            result.append(new_markdown_cell('<details class="answer"><summary>Answer</summary>'))
-        for cell in group:
-            # The comment keeps the label from moving to the next element: raw HTML would drop it.
-            label = _label(page, f"cell-id={cell.id}")
-            result += [new_markdown_cell(f"({label})=\n% cell"), cell]
-        if answer:
-            result.append(new_markdown_cell("</details>"))
-    return result

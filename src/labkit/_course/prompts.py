@@ -170,7 +170,8 @@ def _scalar(value: object) -> Value | None:
         value = value.item()
     if isinstance(value, bool | str):
         return value
-    if isinstance(value, Real) and abs(number := float(value)) < 1e18:  # leaves out NaN
+    if isinstance(value, Real) and abs(value) < 1e18:  # leaves out NaN
+        number = float(value)
         return int(number) if number.is_integer() else number
     return None
 
