@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from labkit._evidence import task_bars, timeline
 from labkit._plots import colours, rows, style
-from records import call, one_try, query, record
+from records import call, one_try, query, record, stint
 
 moments = st.integers(0, 8)
 
@@ -96,3 +96,41 @@ def test_more_instances_of_a_task_need_no_more_artists(monkeypatch):
 def test_matplotlib_is_not_imported_until_a_plot_is_drawn():
     code = "import sys; from labkit import Lab, Run; print('matplotlib' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_only_the_time_from_a_start_to_the_first_call_of_that_try_is_marked():
+    tries = [one_try(map_index=n, start=1) for n in range(3)]
+    tries.append(one_try(map_index=0, try_number=2, start=11, end=20))
+    calls = [call(map_index=0, start=at, end=at + 1) for at in (6, 4)]
+    calls += [call(map_index=0, try_number=2, wave=12), call(map_index=2, wave=5)]
+    run = record(tries=tries, calls=calls, stints=[stint("deferred", map_index=2)])
+    marked = timeline.before_first_calls(run, task_bars.rows_of(run, None))
+    assert marked == [[(1, 4), (11, 12)], [], []]
+
+
+def held_for(seconds, released="settled"):
+    held = call(start=4, end=4 + seconds, released=released)
+    return record(tries=[one_try(end=5 + seconds)], calls=[held], read_at=6 + seconds)
+
+
+@pytest.mark.parametrize(
+    ("run", "pauses"),
+    [
+        (held_for(300), [(4, 304)]),
+        (held_for(5), []),
+        (held_for(300, released="live"), []),
+        (record(tries=[one_try(end=300)], calls=[call()], read_at=301), []),
+    ],
+)
+def test_a_pause_is_a_long_time_in_which_the_gate_held_a_call(run, pauses):
+    assert timeline.long_pauses(run) == pauses
+
+
+def test_a_long_pause_is_named_and_leaves_most_of_the_axis_to_the_run(monkeypatch):
+    short, long = (drawn(monkeypatch, held_for(seconds)).figure for seconds in (2, 300))
+    below = long.axes[1]
+    (left, _), (right, _) = below.transData.transform([(4, 0), (304, 0)])
+    assert 0 < right - left < below.bbox.width / 5
+    assert "held the calls for 300 s" in below.get_xlabel()
+    assert "held" not in short.axes[1].get_xlabel()
+    assert list(long.get_size_inches()) == list(short.get_size_inches())
