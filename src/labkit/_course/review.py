@@ -47,4 +47,4 @@ def _is_still_wrong(prompt: Prompt, record: dict[str, prompts.Value]) -> bool:
     if "right_in_review" in record:
         return not record["right_in_review"]
     # The answer that the text assumes is not a wrong belief, even if a changed run disagreed.
-    return record.get("right") is False and not prompt.agrees(record["answer"], prompt.expected)
+    return record.get("right") is False and not prompt.agrees(record.get("answer"), prompt.expected)

@@ -69,7 +69,7 @@ class StateFile:
             raise self.damaged(str(error)) from None
         if state.get("format") != STATE_FORMAT:
             raise LabError(
-                f"{self._path} has format {state.get('format')}, and this version of the course "
+                f"{self._path} has format {state.get('format')!r}, and this version of the course "
                 f"reads format {STATE_FORMAT}. Update the course with `git pull`."
             )
         return state
