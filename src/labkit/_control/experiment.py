@@ -63,6 +63,7 @@ class Experiment:
         self.keys: list[RunKey] = []
         self._context = installation.context
         self._final: Record | None = None
+        self._latest: Record | None = None
         self._endings: list[tuple[str, int]] = []
         self._line = LiveLine()
         self._began, self._first_resize = 0.0, 0
@@ -201,6 +202,7 @@ class Experiment:
                 resizes=self._sizes + self._context.resizes[self._first_resize :],
                 calls_since=self._calls_since,
             )
+            self._latest = record = record.after(self._latest) if self._latest else record
             if record.finished:
                 self._final, self._endings = record, sql_source.endings(clients, self.keys)
         return record

@@ -1,10 +1,11 @@
 """What Airflow and the resources recorded in one experiment. Times are seconds since the epoch."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Self
 
 from labkit._resources.billing.ledger import Charge
@@ -79,6 +80,8 @@ class Record:
     lost_a_try: bool
     #: The application names of database clients that the gate holds and cannot trace to a task.
     unknown_clients: tuple[str, ...] = ()
+    #: Earlier readings of tries whose times Airflow has since overwritten: see `after`.
+    overwritten: tuple[Try, ...] = ()
 
     @property
     def state(self) -> str:
@@ -147,6 +150,55 @@ class Record:
         """Empty unless the try was deferred or rescheduled, which overwrites its row's times."""
         return list(self._stints_of_paused_tries.get(each.identity, ()))
 
+    def after(self, earlier: "Record") -> Self:
+        """This record, with the times that only an earlier reading of the same runs still has.
+
+        Airflow overwrites `scheduled` and `queued` whenever a deferred or rescheduled try resumes,
+        and its audit log has neither. So a wait is known only if it was read before the next one.
+        """
+        paused = self._stints_of_paused_tries
+        now = {each.identity: each for each in self.tries if each.identity in paused}
+        lost = [
+            old
+            for old in earlier.tries
+            if (new := now.get(old.identity))
+            and (old.scheduled not in (None, new.scheduled) or old.queued not in (None, new.queued))
+        ]
+        return replace(self, overwritten=(*earlier.overwritten, *lost))
+
+    def phases(self, each: Try) -> list[tuple[str, float, float]]:
+        """Each state that a try is known to have been in, with its start and end, in order."""
+        stints = self.stints_if_paused(each)
+        if not stints:
+            marks = [
+                ("scheduled", each.scheduled),
+                ("queued", each.queued),
+                ("running", each.start),
+            ]
+            return _until_the_next(marks, each.end or self.read_at)
+        readings = [*self._overwritten_by_try.get(each.identity, ()), each]
+        waits = {at: "scheduled" for row in readings if (at := row.scheduled) is not None}
+        waits |= {at: "queued" for row in readings if (at := row.queued) is not None}
+        moments = sorted(waits)
+        first = moments[: bisect_left(moments, stints[0].start)]
+        found = _until_the_next([(waits[at], at) for at in first], stints[0].start)
+        for stint in stints:
+            if stint.state == "running":
+                found.append((stint.state, stint.start, stint.end))
+                continue
+            # In the audit log a pause lasts until the try runs again, so it includes the wait.
+            during = moments[bisect_left(moments, stint.start) : bisect_left(moments, stint.end)]
+            marks = [(stint.state, stint.start), *((waits[at], at) for at in during)]
+            found += _until_the_next(marks, stint.end)
+        return found
+
+    @cached_property
+    def _overwritten_by_try(self) -> dict[tuple[object, ...], list[Try]]:
+        by_try = defaultdict(list)
+        for each in self.overwritten:
+            by_try[each.identity].append(each)
+        return by_try
+
     @cached_property
     def _stints_of_paused_tries(self) -> dict[tuple[object, ...], list[Stint]]:
         by_try = defaultdict(list)
@@ -164,3 +216,12 @@ class Record:
         return "impatient" not in {c.released for c in self.calls} | {
             c.released for c in self.connections
         }
+
+
+def _until_the_next(
+    marks: Iterable[tuple[str, float | None]], end: float
+) -> list[tuple[str, float, float]]:
+    """Each state that was reached lasts until the next one, and the last until `end`."""
+    reached = [(state, at) for state, at in marks if at is not None]
+    steps = pairwise([*reached, ("", end)])
+    return [(state, start, until) for (state, start), (_, until) in steps if until > start]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from labkit._evidence import task_bars
@@ -12,6 +13,10 @@ from labkit._evidence.record import Record, Try
 from labkit._plots import style
 from labkit._resources.calls import Call
 from labkit._resources.supplier import plot as supplier_plot
+
+#: A bar that is narrower than this share of the time axis is too thin to show its colour.
+_VISIBLE = 0.01
+_KEYS_IN_A_ROW = 6
 
 
 def show(record: Record, rows: list[list[Try]], limit: float | None, title: str | None) -> None:
@@ -25,14 +30,17 @@ def show(record: Record, rows: list[list[Try]], limit: float | None, title: str 
     finding = f"{sensors} made {poked} in {style.counted(tried, 'try', 'tries')}"
     with style.picture(title or finding, height=1.65 + min(0.4 * len(rows), 6)) as figure:
         axes = figure.subplots()
-        key = task_bars.draw(axes, record, rows, height=0.55)
+        ended = max(each.end or record.read_at for tries in rows for each in tries)
+        seconds = (ended - record.began) * 1.03
+        key = task_bars.draw(axes, record, rows, height=0.55, too_short=seconds * _VISIBLE)
         for position, tries in enumerate(rows):
             _draw_row(axes, position, record, tries, pokes[position], limit)
-        ended = max(each.end or record.read_at for tries in rows for each in tries)
-        axes.set(xlim=(0, (ended - record.began) * 1.03), xlabel="seconds since the trigger")
-        handles, labels = axes.get_legend_handles_labels()
-        key = [*key, *dict(zip(labels, handles, strict=True)).values()]
-        figure.legend(handles=key, loc="outside lower center", ncols=min(len(key), 6))
+        axes.set(xlim=(0, seconds), xlabel="seconds since the trigger")
+        # A file can arrive, or a limit can pass, after the last try has ended.
+        marks = [line for line in axes.get_lines() if np.nanmin(line.get_xdata()) <= seconds]
+        key += {line.get_label(): line for line in marks}.values()
+        columns = math.ceil(len(key) / math.ceil(len(key) / _KEYS_IN_A_ROW)) if key else 1
+        figure.legend(handles=key, loc="outside lower center", ncols=columns)
 
 
 def _draw_row(
@@ -56,6 +64,5 @@ def _draw_row(
 
 def _retry_delays(record: Record, tries: list[Try]) -> Iterator[tuple[float, float]]:
     for failed, following in pairwise(tries):
-        stints = record.stints_if_paused(following)
-        if failed.end and (back := stints[0].start if stints else following.scheduled):
-            yield failed.end - record.began, back - record.began
+        if failed.end and (phases := record.phases(following)):
+            yield failed.end - record.began, phases[0][1] - record.began

@@ -1,7 +1,7 @@
 """The upper half of a timeline: what each task was doing."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from matplotlib.artist import Artist
@@ -30,8 +30,9 @@ def rows_of(record: Record, task_ids: Sequence[str] | None) -> list[list[Try]]:
         raise LabError(f"`tasks` takes a list of this run's tasks: {', '.join(known)}.")
     began: dict[tuple[str, ...], float] = {}
     for each in record.tries:
+        ready = _ready_at(each, record)
         for group in ((each.dag_id, each.run_id), (each.dag_id, each.run_id, each.task_id)):
-            began[group] = min(began.get(group, math.inf), each.scheduled or math.inf)
+            began[group] = min(began.get(group, math.inf), ready)
     named = {task_id: order for order, task_id in enumerate(dict.fromkeys(task_ids or known))}
 
     def place(each: Try) -> tuple[object, ...]:
@@ -43,23 +44,23 @@ def rows_of(record: Record, task_ids: Sequence[str] | None) -> list[list[Try]]:
     return [list(tries) for _, tries in groupby(sorted(shown, key=place), key=place)]
 
 
-def _phases(each: Try, record: Record) -> Iterator[tuple[str, float, float]]:
-    if stints := record.stints_if_paused(each):
-        for stint in stints:
-            failed = each.state == "failed" and stint is stints[-1] and stint.state == "running"
-            yield "failed" if failed else stint.state, stint.start, stint.end
-        return
-    ran = "failed" if each.state == "failed" else "running"
-    marks = [("scheduled", each.scheduled), ("queued", each.queued), (ran, each.start)]
-    reached = [(phase, at) for phase, at in marks if at is not None]
-    ends = [at for _, at in reached[1:]] + [each.end or record.read_at]
-    for (phase, start), end in zip(reached, ends, strict=False):
-        if end > start:
-            yield phase, start, end
+def _ready_at(each: Try, record: Record) -> float:
+    if record.stints_if_paused(each) and (phases := record.phases(each)):
+        return phases[0][1]
+    return each.scheduled or math.inf
 
 
-def draw(axes: Axes, record: Record, rows: list[list[Try]], *, height: float) -> list[Artist]:
-    """Returns the key to the colours."""
+def _phases(each: Try, record: Record) -> list[tuple[str, float, float]]:
+    phases = record.phases(each)
+    if each.state == "failed" and phases and phases[-1][0] == "running":
+        phases[-1] = ("failed", *phases[-1][1:])
+    return phases
+
+
+def draw(
+    axes: Axes, record: Record, rows: list[list[Try]], *, height: float, too_short: float = 0
+) -> list[Artist]:
+    """Returns the key to the colours, without waits of less than `too_short` seconds."""
     phases = [[bar for each in tries for bar in _phases(each, record)] for tries in rows]
     began = record.began
     bars = [
@@ -68,7 +69,12 @@ def draw(axes: Axes, record: Record, rows: list[list[Try]], *, height: float) ->
     ]
     draw_bars(axes, bars, height=height)
     label_rows(axes, [tries[0] for tries in rows])
-    drawn = {phase for row in phases for phase, _, _ in row}
+    drawn = {
+        phase
+        for row in phases
+        for phase, start, end in row
+        if phase not in ("scheduled", "queued") or end - start >= too_short
+    }
     return [
         Patch(label=label, **colours.STATES[phase].area)
         for phase, label in _LABELS.items()
