@@ -1,32 +1,31 @@
 # %% [markdown]
 # # 02 · Query classes
 #
-# **Monday, 08:15.** The morning's sales reports are forty minutes late. Each is a query of thirty
-# seconds. They share a warehouse with the nightly loads, and after lab 01 they share a pool with
-# them too. A colleague proposes the obvious fix: make the pool larger.
+# **Monday, 08:15.** The morning's sales reports are 40 minutes late. Each report is a query of 30 seconds.
+# The reports use the same warehouse as the nightly loads, and the same Airflow pool. A colleague
+# proposes to make the pool larger.
 #
-# Copperpot's warehouse has **8 seats**: it runs 8 statements at once and queues the rest, for 30 minutes
-# at the most. It also has **4 nodes**, which is what heavy statements really use.
+# Copperpot's warehouse has **8 query slots**. So it runs 8 SQL statements at once, and the others wait in its queue.
+# It cancels a statement that has waited there for 30 minutes. The warehouse also has **4 nodes**, the machines
+# that do the work of heavy statements. There are three classes of statement:
 #
 # | Class | For example | Takes | Needs |
 # |---|---|---|---|
-# | heavy | `MERGE` | 10 minutes | a seat and a node. With too few nodes, all heavy statements slow down. |
-# | light | `SELECT`, `SHOW` | 30 seconds | a seat |
-# | DDL | `ALTER` | 1 minute | a seat, and to be the only DDL under way |
+# | heavy | `MERGE` | 10 minutes | A query slot and a node. With too few nodes, all heavy statements slow down. |
+# | light | `SELECT`, `SHOW` | 30 seconds | A query slot. |
+# | DDL (a table change) | `ALTER` | 1 minute | A query slot. It waits there until no other DDL is running. |
 #
-# **The warehouse is a model,** in the style of Snowflake, and
-# [each of its rules](../docs/resources.md#the-warehouse) is marked as the vendor's or ours. Its clock
-# jumps ahead whenever Airflow has nothing more to start, so an hour takes seconds. Minutes in this
-# lab are modelled. What Airflow starts, and in which order, is measured.
+# **The warehouse is a model,** similar to Snowflake. [The list of its rules](../docs/resources.md#the-warehouse) says
+# which are the vendor's and which are ours. Its clock jumps forward when Airflow has nothing more to start, so an
+# hour takes seconds. The minutes in this lab are modelled. Which tasks Airflow starts, and in which order, is measured.
 #
 # **Core: 45 minutes.** You will:
 #
-# - see that no size is right for one pool;
-# - give each class of query a pool, and work out how large each may be;
-# - find out what `priority_weight` really weighs.
+# - test your colleague's proposal;
+# - give each class of query a pool, and choose the sizes;
+# - control the order of the tasks in one pool.
 #
-# **Going further: 40 minutes.** Five ways in which well-made pools still let you down, and one `weight_rule` for
-# the whole installation.
+# **Going further: 30 minutes.** You will test pools and priorities in six more situations.
 
 # %%
 import pandas as pd
@@ -39,7 +38,7 @@ runs = {}  # kept for the comparison in section 2
 # %% [markdown]
 # ## 1. One pool for everything
 #
-# The night's work is 16 loads, and a last task that marks them done.
+# The DAG `nightly` has 16 loads, and a last task that marks them as done.
 
 # %%
 # %%dag nightly
@@ -61,8 +60,8 @@ def nightly():
 nightly()
 
 # %% [markdown]
-# The morning's work arrives just after those have begun: 12 reports, 2 changes to a table, and one look at
-# the warehouse's state. `override` makes several tasks of one function.
+# The DAG `morning` starts just after the loads have begun. It has 12 reports, 2 table changes, and one admin query
+# that shows the warehouse's state. `override` makes several tasks from one function.
 
 # %%
 # %%dag morning
@@ -85,8 +84,8 @@ def morning():
 morning()
 
 # %% [markdown]
-# The pool has 8 slots, one for each seat. `run.queries` is the warehouse's history, with the minutes that each
-# statement spent waiting in Airflow, waiting in the warehouse's queue, and running.
+# First, reproduce the incident. The pool has 8 slots, one for each query slot. `run.queries` is the warehouse's query
+# history. It has the minutes that each statement waited in Airflow, waited in the warehouse's queue, and ran.
 
 # %% anchor="one-pool"
 lab.warehouse.configure(size="M", queue_timeout=30 * 60)
@@ -96,48 +95,44 @@ run = runs["one pool of 8"] = lab.run("nightly", "morning")
 reports = run.queries.query("task_id == 'report'")
 print("the first report started at minute", reports.started.min())
 print("minutes that any statement spent in the warehouse's queue:", run.queries.in_queue.max())
-run.timeline(title="In one pool of 8, reports of 30 seconds wait 40 minutes behind the loads")
+run.timeline(title="Where do the reports wait, with a pool of 8?")
+
+# %% [markdown] folded=true
+# The pool protected the warehouse: no statement waited in its queue. But a pool does not know whether a task is
+# short or long. The loads took all 8 pool slots, and took them again when they became free. Section 3 shows why
+# the loads went first. Each load ran for 20 minutes and not 10, because 8 loads shared 4 nodes.
 
 # %% [markdown]
-# The pool did its job: the warehouse never had to queue. But a pool does not know a short task from a
-# long one. The loads took every slot, and took them again when they came free. (Section 3 shows why
-# the loads won.) Notice also that each load ran for 20 minutes, not 10: eight of them shared four nodes.
-#
-# **Predict.** Your colleague grows the pool to 50, so that no task has to wait for a slot. When do the
-# reports arrive now?
-#
-# <details><summary>Answer</summary>
-#
-# Never. The warehouse still has 8 seats, so the reports wait as before, but now in *its* queue, where
-# this warehouse cancels a statement after 30 minutes.
-#
-# </details>
+# Now test your colleague's proposal. Give the pool 50 slots, which is more than the number of tasks.
+
+# %%
+lab.predict("pool_of_50")
 
 # %% anchor="larger-pool"
 lab.pools.set("warehouse_shop_shared", 50)
 run = runs["one pool of 50"] = lab.run("nightly", "morning")
 
-print("tasks that held a worker at once:", run.peak_concurrency)
+print("most worker processes in use at once:", run.peak_concurrency)
 print(run.queries.groupby(["task_id", "state"]).size().to_string())
-run.timeline(title="In a pool of 50 they wait in the warehouse instead, until it cancels them")
+run.timeline(title="What happens to the reports, with a pool of 50?")
+lab.explain("pool_of_50", len(run.queries.query("task_id == 'report' and state == 'success'")))
+
+# %% [markdown] explains="pool_of_50"
+# In the first plot, the statements waited in Airflow (light grey). Now they wait in the warehouse (brown, or red
+# if they timed out). That is worse for three reasons:
+#
+# - Each waiting statement holds one of Airflow's 32 worker processes.
+# - Airflow can no longer change their order.
+# - They can time out.
+#
+# A pool of 8 has no room for the reports, and a larger pool admits more loads first. One pool size cannot allow
+# few loads and many reports.
 
 # %% [markdown]
-# The wait in Airflow (light grey) has become a wait in the warehouse (brown, or red if it timed out), which is worse. Each of these statements
-# holds one of Airflow's 32 workers while it waits. Airflow can no longer reorder them. And they can time out.
-#
-# So 8 is too few for the reports, and anything that admits the reports admits more loads first. One
-# number cannot say *few loads, many reports*.
-#
 # ## 2. A pool for each class
 #
-# Say it with several numbers. Each is the size of whatever that class runs out of first.
-#
-# | Pool | Slots | Because |
-# |---|---|---|
-# | `warehouse_shop_etl` | 4 | There are 4 nodes. A fifth load only slows the others. |
-# | `warehouse_shop_read` | 16 | Reads are short, so a queue of them soon clears. This bounds the workers that they hold. |
-# | `warehouse_shop_ddl` | 1 | A second change would hold a seat while it waits for the first. |
-# | `warehouse_shop_admin` | 2 | You must be able to look at the warehouse when all else is full. |
+# Now give the same work four pools. The loads get the pool `warehouse_shop_etl` (ETL means extract, transform and load).
+# The other pools are for the reports, the table changes and the admin query.
 
 # %%
 for kind, slots in {"etl": 4, "read": 16, "ddl": 1, "admin": 2}.items():
@@ -186,30 +181,36 @@ def morning_split():
 
 morning_split()
 
-# %% [markdown]
-# **Predict.** The loads had 8 slots and were done after 40 minutes. With 4 slots, when are they done?
-#
-# <details><summary>Answer</summary>
-#
-# After 40 minutes. 16 loads × 10 minutes ÷ 4 nodes is 40, whether they go four at a time or eight at
-# half speed.
-#
-# </details>
+# %%
+lab.predict("loads_done")
 
 # %% anchor="pool-per-class"
 lab.warehouse.configure(size="M", queue_timeout=30 * 60)
 run = runs["a pool per class"] = lab.run("nightly_split", "morning_split")
 
-print(run.queries.groupby("task_id").ended.max().rename("last ended at minute").to_frame())
-run.timeline(
-    title="With a pool for each class, the reports are done in 2 minutes and the loads lose nothing"
-)
+ended = run.queries.groupby("task_id").ended.max()
+print(ended.rename("last ended at minute").to_frame())
+run.timeline(title="When is each class done, with a pool for each class?")
+lab.explain("loads_done", ended.get("load"))
+
+# %% [markdown] explains="loads_done"
+# The loads leave 4 query slots free, so the reports are done at minute 2. Each pool's size comes from the limit that
+# its class reaches first:
+#
+# | Pool | Slots | Reason |
+# |---|---|---|
+# | `warehouse_shop_etl` | 4 | There are 4 nodes. A fifth load only slows the others. |
+# | `warehouse_shop_read` | 16 | Reads are short, so their queue is soon empty. The pool limits the worker processes that they hold. |
+# | `warehouse_shop_ddl` | 1 | A second table change would hold a query slot while it waits for the first. |
+# | `warehouse_shop_admin` | 2 | You must be able to inspect the warehouse when all the other pools are full. |
 
 # %% [markdown]
-# Four seats stay free for short work all night. Here is how long the unluckiest statement of each class
-# waited, in Airflow and the warehouse together, in each run that you have made.
+# ### Compare the runs
+#
+# This plot shows the longest wait of each class, in each of your runs. It adds the wait in Airflow to the wait in the warehouse.
 
-# %%
+# %% helper=true
+# Helper: plots the longest wait of each class in each run. Run it. You need not read it.
 waits = pd.DataFrame(
     {
         name: (each.queries.in_airflow + each.queries.in_queue).groupby(each.queries.task_id).max()
@@ -219,19 +220,25 @@ waits = pd.DataFrame(
 
 lab.plot(
     waits.round().add_suffix(": longest wait (min)"),
-    title="Splitting the pool ends the long wait for every class but the loads",
+    title="How long did each class wait, at most?",
 )
 
+# %% [markdown] folded=true
+# With a pool for each class, only the loads have a long wait. The last load waits 30 minutes and not 20, but it then runs
+# twice as fast. The pool of 50 is worse than its bars suggest: each wait of 30 minutes ended in a cancellation.
+#
+# **The four pools have 23 slots, and the warehouse has 8 query slots.** This *oversubscription* is intended. The extra
+# statements are short, so they wait only briefly in the warehouse. With about 3 free query slots, 12 reports need 4 rounds of
+# 30 seconds. If the pools had only 8 slots in total, query slots would be idle whenever one class had no work.
+
 # %% [markdown]
-# The bars for the pool of 50 flatter it: those waits of 30 minutes ended in a cancellation. The last load
-# waits longer after the split, 30 minutes against 20, and makes that up by running twice as fast.
+# ### Change the size of one pool
 #
-# **The pools add up to 23, and there are 8 seats.** That is intended. The surplus is short work, so the
-# queue that it forms in the warehouse is short too: 12 reports over some 3 seats is 4 rounds of 30
-# seconds. Had you cut the pools to add up to 8, seats would stand idle whenever one class had no work.
-#
-# It hurts when *long* work can take every seat. Suppose that someone grows the ETL pool to 8, to "speed up
-# the loads".
+# Someone gives the ETL pool 8 slots, to "speed up the loads". The other three pools do not change. `lab.trigger` holds
+# the run at minute 0, so that you can count the statements in each state.
+
+# %%
+lab.predict("etl_pool_of_8")
 
 # %% anchor="pool-reserves-nothing"
 lab.pools.set("warehouse_shop_etl", 8)
@@ -244,20 +251,23 @@ lab.pools.set("warehouse_shop_etl", 4)
 
 print("open slots in the read pool:", open_slots)
 print(states.to_string())
+lab.explain("etl_pool_of_8", states.get(("report", "running"), 0))
+
+# %% [markdown] explains="etl_pool_of_8"
+# The read pool has open slots, and Airflow shows every report as `running`. But all 12 reports are in the warehouse's
+# queue. They can be sure of only those query slots that the other pools *cannot* take.
+#
+# So add up the sizes of the pools for long statements, and keep that total well below the number of query slots.
 
 # %% [markdown]
-# The read pool has slots to spare, Airflow shows every report as `running`, and not one has a seat. **A
-# pool caps its own class. It reserves nothing in the resource.** The reports' seats are only those that
-# the other pools *cannot* take. So keep the pools of long work, added up, well under the number of seats.
-#
 # ## Exercise 1: split the classes
 #
-# `shop_day` does loads, reports and table changes, all in the ETL pool, which has been grown to make room for
-# them. The check starts five loads of the finance team's, in `warehouse_shop_etl`, and then your DAG.
+# The DAG `shop_day` runs loads, reports and table changes. They are all in the ETL pool, which has 8 slots.
+# The check starts five loads of the finance team in `warehouse_shop_etl`, and then starts your DAG. Meet these three requirements:
 #
-# - **No load is slowed** by the others, and all are done within 25 minutes.
+# - **No load is slowed** by the other loads, and all are done within 25 minutes.
 # - **Every report starts within 1 minute.**
-# - **No table change holds a seat** while it waits for another.
+# - **No table change holds a query slot** while it waits for another table change.
 #
 # Edit and run both of the next two cells.
 
@@ -301,14 +311,14 @@ def shop_day():
 shop_day()
 
 # %% [markdown] proof="split_the_classes"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="split_the_classes"
 lab.check("split_the_classes", force=True)
 
 # %% [markdown] answer="split_the_classes"
-# The loads stay in the pool that finance uses, which gets one slot for each node. The other two classes
-# move out.
+# The loads stay in the pool that finance uses, and that pool gets one slot for each node. The reports and the table
+# changes move to their own pools.
 
 # %% answer="split_the_classes"
 lab.pools.set("warehouse_shop_etl", 4)
@@ -354,19 +364,19 @@ shop_day()
 lab.check("split_the_classes")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("split_the_classes")
 # lab.check("split_the_classes", force=True).run.timeline()
 # lab.solution("split_the_classes")
 
 # %% [markdown]
-# ## 3. Who goes first in one pool
+# ## 3. Which task goes first in one pool?
 #
-# Within a class, some work is still more urgent than other work. When a slot comes free, the
-# scheduler gives it to the waiting task with the highest `priority_weight`. The default is 1.
+# Within one class, some tasks are more urgent than others. For this, a task has a `priority_weight`. The default is 1,
+# and a higher number means a higher priority.
 #
-# Here is a rebuild of old data, for which nobody is waiting. It sets no priority. Its 8 loads are
-# followed by three steps, left empty here.
+# The DAG `rebuild` reloads old data. Nobody is waiting for it, and it sets no priority. It has 8 loads, and then
+# three more steps, which are empty here.
 
 # %%
 # %%dag rebuild
@@ -389,55 +399,86 @@ def rebuild():
 rebuild()
 
 # %% [markdown]
-# And here is the payroll, which its author gave three times the default.
+# The DAG `payroll` has one load, with `priority_weight=3`.
+#
+# It uses `SQLExecuteQueryOperator`, which is the usual way to send SQL at work. `pool`, `pool_slots` and `priority_weight`
+# work the same on this operator as on `@task`. Here the connection `warehouse_sql` leads to the model. At work, `conn_id` names a
+# connection of your warehouse's provider, such as a
+# [Snowflake connection](https://airflow.apache.org/docs/apache-airflow-providers-snowflake/stable/operators/snowflake.html).
 
 # %%
 # %%dag payroll
-from airflow.providers.http.hooks.http import HttpHook
-from airflow.sdk import dag, task
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+from airflow.sdk import dag
 
 
 @dag
 def payroll():
-    @task(pool="warehouse_shop_etl", priority_weight=3)
-    def load():
-        HttpHook("POST", "warehouse").run("/statements", json={"statement": "MERGE INTO wages"})
-
-    load()
+    SQLExecuteQueryOperator(
+        task_id="load",
+        conn_id="warehouse_sql",
+        sql="MERGE INTO wages",
+        pool="warehouse_shop_etl",
+        priority_weight=3,
+    )
 
 
 payroll()
 
-# %% [markdown]
-# **Predict.** The rebuild has filled the pool of 4 when the payroll arrives. Does the payroll start at minute 0,
-# 10 or 20?
-#
-# <details><summary>Answer</summary>
-#
-# At 20, after every load of the rebuild. It cannot be 0, because priority never stops a running task. And it is not 10,
-# because the number that you write is not the number that the scheduler compares.
-#
-# </details>
+# %%
+lab.predict("payroll_start")
 
 # %% anchor="downstream-weight"
 lab.warehouse.configure(size="M")
 lab.pools.set("warehouse_shop_etl", 4)
 run = lab.run("rebuild", "payroll")
 
-print("the payroll started at minute", run.queries.query("dag_id == 'payroll'").started.item())
-lab.sql("""
+weights = lab.sql("""
     SELECT DISTINCT dag_id, task_id, priority_weight FROM task_instance
     WHERE dag_id IN ('rebuild', 'payroll') ORDER BY priority_weight DESC, dag_id
 """)
+print(weights.to_string(index=False))
+lab.explain("payroll_start", run.queries.query("dag_id == 'payroll'").started.min())
+
+# %% [markdown] explains="payroll_start"
+# A free pool slot goes to the waiting task with the highest *effective weight*. The table shows these weights. The task's
+# [`weight_rule`](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/priority-weight.html)
+# calculates them, and the default rule is `"downstream"`
+# (`airflow.task.priority_strategy:_DownstreamPriorityWeightStrategy`).
+#
+# With this rule, an urgent task raises the priority of all the tasks that it depends on. But a DAG also gets a higher
+# priority only because it is long. In a chain of 200 tasks, the first task has a weight of 200.
+#
+# This rule is also why the loads went first in section 1. The task `done` gave them a weight of 2, and the reports had 1.
 
 # %% [markdown]
-# The rebuild's loads weigh 4, although nobody said so. The default `weight_rule` is `"downstream"`:
-# `airflow.task.priority_strategy:_DownstreamPriorityWeightStrategy` adds to a task's own weight that of **every task
-# after it**, so that an urgent result hurries all that it depends on. But a DAG also gains priority just by being long,
-# and the first tasks of a DAG of 200 outrank nearly any number that you would think of typing. This is also why the loads won in section 1: `done` made them 2, against 1.
+# ### Find it with Airflow's own tools
 #
-# The UI shows the weight that counts in each task instance's **Details**, as does `priority_weight` in the
-# REST API. To make it the number that you wrote, use `"absolute"`.
+# At work, you want to know the order of the tasks while they are still waiting. The next cell starts both DAGs again, and holds them at
+# minute 0. It then asks the REST API for the `scheduled` task instances in the pool. In the path, `~` means every DAG, or every run.
+
+# %%
+run = lab.trigger("rebuild", "payroll")
+
+filters = {"pool": "warehouse_shop_etl", "state": "scheduled"}
+found = lab.rest("GET", "/dags/~/dagRuns/~/taskInstances", params=filters).json()
+waiting = pd.DataFrame(found["task_instances"], columns=["dag_id", "task_id", "priority_weight"])
+waiting.sort_values("priority_weight", ascending=False, ignore_index=True)
+
+# %% [markdown]
+# The UI has the same field. Open the latest run of `rebuild`, choose the task `load`, and choose a task instance that is `scheduled`.
+# On its **Details** tab, read **Pool** and **Priority Weight**. Then do the same for `payroll`.
+
+# %% [markdown] folded=true
+# ![The Details tab of a waiting load of the DAG rebuild. Its Priority Weight is 4.](../lessons/02_queries/images/priority_weight.png)
+#
+# The UI and the REST API both show the effective weight. So compare these numbers, and not the numbers in the DAG files.
+# [dag-triage](../triage/README.md) can tell you which pool a task waits for, and which DAGs hold its slots.
+
+# %% [markdown]
+# ### Change one setting of the loads
+#
+# The next cell saves `rebuild` with one change: its loads have `weight_rule="absolute"`.
 
 # %%
 # %%dag rebuild
@@ -462,26 +503,26 @@ rebuild()
 # %%
 run = lab.run("rebuild", "payroll")
 
-print("the payroll started at minute", run.queries.query("dag_id == 'payroll'").started.item())
-run.timeline(
-    limit=4, title="With absolute weights, the payroll gets the first slot that comes free"
-)
+print("the payroll started at minute", run.queries.query("dag_id == 'payroll'").started.min())
+run.timeline(limit=4, title='When does the payroll start, with weight_rule="absolute"?')
+
+# %% [markdown] folded=true
+# With `"absolute"`, the effective weight is the number that you wrote. The payroll now gets the first pool slot that becomes free,
+# at minute 10. No priority can make it start sooner. If a task must not wait for any running load, it needs
+# a pool that the loads cannot fill.
 
 # %% [markdown]
-# Minute 10 is the best that priority can do. If a task must not wait even for one running load, it needs
-# a pool that the loads cannot fill.
-#
 # ## Exercise 2: the late month-end
 #
-# The month-end report has a priority of 100 and is still late whenever finance is rebuilding its history.
-# **Find out why, and fix it.** When it is fixed:
+# The month-end report has `priority_weight=100`. It is still late whenever finance rebuilds its history.
+# **Find the cause, and fix it.** Meet these three requirements:
 #
-# - The ledgers are loaded with the first slots that come free, and the report follows them.
-# - Archiving is not urgent. It must not take a slot that one of finance's loads is waiting for.
-# - The ETL pool stays at 4, with every load in it, and all is done within 40 minutes.
+# - The ledger loads get the first pool slots that become free. The report runs after them.
+# - The archive loads are not urgent. They must not take a pool slot that one of finance's loads is waiting for.
+# - The ETL pool keeps 4 slots, every load stays in it, and everything is done within 40 minutes.
 #
-# `lab.check("late_month_end", force=True)` runs the DAG as it is, beside finance's. After that, the query from
-# section 3 works on `month_end` and `finance_rebuild` too.
+# `lab.check("late_month_end", force=True)` runs the unchanged DAG together with finance's DAG, `finance_rebuild`.
+# You can then inspect both runs in the UI.
 
 # %% starter="late_month_end"
 lab.pools.set("warehouse_shop_etl", 4)
@@ -522,14 +563,14 @@ def month_end():
 month_end()
 
 # %% [markdown] proof="late_month_end"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="late_month_end" anchor="priority-on-wrong-task"
 lab.check("late_month_end", force=True)
 
 # %% [markdown] answer="late_month_end"
-# The report never competes for anything: its pool is empty. The ledgers do, and under `"absolute"` they
-# inherit none of its weight. The priority belongs on the task that waits.
+# The report never waits for a pool slot, because its pool is empty. The ledger loads do wait. With `"absolute"`, they
+# get none of the report's weight. So put the priority on the task that waits.
 
 # %% answer="late_month_end"
 # %%dag month_end
@@ -569,20 +610,22 @@ month_end()
 lab.check("late_month_end")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("late_month_end")
 # lab.solution("late_month_end")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production**, at the end of the lab.
 #
 # # Going further
 #
-# ## 4. Top priority, and last to run
+# ## 4. A large task with a high priority
 #
-# One load is so large that it claims 3 of the ETL pool's 4 slots. It is urgent, so it has a priority of
-# 100. It becomes ready half a minute into a stream of ordinary loads. Real loads do not all end at the same moment,
-# so two quick counts go first, to stagger these.
+# The load `big` takes 3 of the ETL pool's 4 slots. It is urgent, so it has `priority_weight=100`. It becomes ready at
+# minute 0.5, and it competes with 8 small loads.
+#
+# Real loads do not all end at the same moment. To simulate that, two short `count` queries go first, and delay two of the small loads
+# by half a minute.
 
 # %%
 # %%dag big_and_small
@@ -604,41 +647,38 @@ def big_and_small():
 
 big_and_small()
 
-# %% [markdown]
-# **Predict.** Two slots come free at minute 10, and the other two half a minute later. Does the scheduler save the
-# first two for the task of priority 100?
-#
-# <details><summary>Answer</summary>
-#
-# No. It looks at that task first, finds that it does not fit, and gives the slots to the next that does.
-#
-# </details>
+# %%
+lab.predict("big_start")
 
 # %% anchor="big-task-last"
 lab.warehouse.configure(size="M", large_tables={"clicks": 3})
 lab.pools.set("warehouse_shop_etl", 4)
 run = lab.run("big_and_small")
 
-big = run.queries.query("task_id == 'big'").iloc[0]
-overtakers = run.queries.query("task_id == 'small' and @big.ready < started < @big.started")
-print(f"big was ready at minute {big.ready} and started at {big.started}")
-print("small loads that were started while it waited:", len(overtakers))
-run.timeline(
-    limit=4, title="A task of 3 slots waits until the small ones run out, whatever its priority"
-)
+big = run.queries.query("task_id == 'big'")
+ready, started = big.ready.min(), big.started.min()
+between = run.queries.query("task_id == 'small' and @ready < started < @started")
+print(f"big was ready at minute {ready} and started at minute {started}")
+print("small loads that started between those two moments:", len(between))
+run.timeline(limit=4, title="When does the task that needs 3 pool slots start?")
+lab.explain("big_start", started)
+
+# %% [markdown] explains="big_start"
+# `big` ran last. If new small loads kept arriving, it would never run. This is called *starvation*. **Priority sets the order
+# of the waiting tasks. It does not reserve pool slots.** The scheduler's log says
+# `Not executing … since it requires 3 slots but there are 2 open slots in the pool`.
+#
+# Each of these fixes stops the large task from competing with the small tasks:
+#
+# - Give the large task its own pool, and take the same number of slots from the ETL pool. Some nodes are then often idle.
+# - Split the large task into loads of one slot each.
+# - Make the small loads depend on the large task.
 
 # %% [markdown]
-# It ran last, and with a steady supply of small loads it would never have run. **Priority orders the
-# queue, and reserves nothing.** The scheduler's log says `Not executing … since it requires 3 slots but there
-# are 2 open slots in the pool`.
+# ## 5. A table grows
 #
-# The fixes all take the big task out of that race. Give it a pool of its own and shrink the other by as
-# much, at the price of idle nodes. Or cut it into loads of one slot. Or put it *before* the small ones in the DAG.
-#
-# ## 5. A claim that has gone stale
-#
-# `pool_slots` is a claim that somebody once typed. Here are four loads of one slot each, which was true when
-# they were written. Run them then, and again a year later, when `clicks` has grown to need 3 nodes.
+# `pool_slots` is an estimate that the DAG's author wrote once. These four loads take one pool slot each, which was correct when
+# the DAG was written. You will run them twice: as they were then, and one year later. By then, the load of `clicks` needs 3 nodes.
 
 # %%
 # %%dag web_loads
@@ -657,32 +697,36 @@ def web_loads():
 
 web_loads()
 
+# %%
+lab.predict("baskets_minutes")
+
 # %% anchor="stale-pool-slots"
 lab.pools.set("warehouse_shop_etl", 4)
 minutes = {}
-for when, large_tables in {"then": {}, "a year later": {"clicks": 3}}.items():
+for when, large_tables in {"at first": {}, "a year later": {"clicks": 3}}.items():
     lab.warehouse.configure(size="M", large_tables=large_tables)
     run = lab.run("web_loads")
-    print(
-        f"{when}: {run.tries.pool_slots.sum()} slots claimed, {run.queries.nodes.sum()} nodes needed"
-    )
-    minutes[when] = run.queries.set_index("statement").running
+    print(f"{when}: {run.tries.pool_slots.sum()} pool slots, {run.queries.nodes.sum()} nodes")
+    minutes[when] = run.queries.groupby("statement").running.max()
 
-pd.DataFrame(minutes)
+print(pd.DataFrame(minutes))
+lab.explain("baskets_minutes", minutes["a year later"].get("MERGE INTO baskets"))
+
+# %% [markdown] explains="baskets_minutes"
+# In Airflow, both runs use 4 of 4 pool slots, and every task succeeds. The three unchanged loads are as slow as the load of `clicks`.
+# So task durations cannot tell you which table has grown. Only the warehouse's query history can.
+#
+# Tag each statement with its DAG and its task. Then regularly compare the query history with each task's `pool_slots`.
 
 # %% [markdown]
-# To Airflow the two runs are alike: four slots of four, all green. In the warehouse, 6 nodes' worth of work
-# shares 4, and **every** load takes 15 minutes. The three that have not changed look as guilty as the one
-# that has, so task durations will not find the culprit. Only the resource's own history does. Tag each
-# statement with its DAG and task, and hold the two against each other now and then.
+# ## Exercise 3: correct the pool slots
 #
-# ## Exercise 3: claim what they need
+# The values of `pool_slots` in `web_night` are two years old. Since then, one table has grown, and another has become smaller.
+# **Change the DAG so that no load is slowed, and no load waits while the warehouse has enough free nodes for it.**
 #
-# The `pool_slots` in `web_night` are two years old. Since then one table has grown, and another has been pruned.
-# **Make sure that no load is slowed, and that none waits while the warehouse has the nodes for it.** One slot of
-# the ETL pool is one node, and finance's loads use the pool too. Leave the priorities alone.
+# One slot of the ETL pool represents one node. Finance's loads use that pool too. Do not change the priorities.
 #
-# Nobody will tell you what the tables need. Get a history with `lab.check("honest_slots", force=True).run.queries`.
+# You must find out what each table needs. `lab.check("honest_slots", force=True).run.queries` gives you the query history of one run.
 
 # %% starter="honest_slots"
 lab.pools.set("warehouse_shop_etl", 4)
@@ -712,14 +756,14 @@ def web_night():
 web_night()
 
 # %% [markdown] proof="honest_slots"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="honest_slots"
 lab.check("honest_slots", force=True)
 
 # %% [markdown] answer="honest_slots"
-# The history's `nodes` column says that `page_views` needs 3 and `sessions` only 2. The first error slowed every
-# load beside it. The second kept two nodes idle, which nobody would ever have been paged for.
+# The history's column `nodes` shows that `page_views` needs 3 nodes, and `sessions` needs only 2. The first mistake slowed every
+# load that ran at the same time. The second mistake left two nodes idle, and no alert would have reported that.
 
 # %% answer="honest_slots"
 # %%dag web_night
@@ -749,14 +793,14 @@ web_night()
 lab.check("honest_slots")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("honest_slots")
 # lab.solution("honest_slots")
 
 # %% [markdown]
-# ## 6. A client that has never heard of your pool
+# ## 6. A client outside Airflow
 #
-# This DAG keeps every rule: four loads in the ETL pool, and a report, after a quick check, in the read pool.
+# This DAG uses the pools of section 2. It has four loads in the ETL pool. In the read pool, it has a short check and then a report.
 
 # %%
 # %%dag well_behaved
@@ -779,7 +823,10 @@ def well_behaved():
 well_behaved()
 
 # %% [markdown]
-# Just after it starts, an analyst's BI tool refreshes four extracts. `lab.warehouse.submit` plays that part.
+# Just after the DAG starts, an analyst's dashboard tool sends four heavy statements. `lab.warehouse.submit` simulates that tool.
+
+# %%
+lab.predict("report_wait")
 
 # %% anchor="outside-client"
 lab.warehouse.configure(size="M")
@@ -792,18 +839,23 @@ for number in range(4):
 run.wait()
 
 print(run.queries.groupby("task_id")[["in_airflow", "in_queue", "running"]].max())
-run.timeline(title="Four statements from outside Airflow take the seats that the pools left free")
+run.timeline(title="What do four statements from outside Airflow do to the DAG?")
+report = run.queries.query("task_id == 'report'")
+lab.explain("report_wait", (report.in_airflow + report.in_queue).max())
+
+# %% [markdown] explains="report_wait"
+# The loads also took twice as long, although no pool was over its size.
+#
+# If tasks become slow and they do not wait in Airflow (`in_airflow` is 0), read the resource's query history. Find out who sent the extra work.
+#
+# - If Airflow sent it, a pool's size or a task's `pool_slots` is wrong.
+# - If another client sent it, give that client its own warehouse. If you cannot, size the pools for the capacity that the other clients leave.
 
 # %% [markdown]
-# The loads took twice as long and the report queued for nearly 20 minutes, while every pool was within its size. A pool
-# is Airflow's promise about itself. When tasks slow down and `in_airflow` is 0, read the resource's history, and see
-# whose the extra work is. If it is Airflow's, a pool's size or a task's `pool_slots` is wrong. If it is not, the fix is
-# on that side: a warehouse of its own for the BI tool. Failing that, size the pools for what the other clients leave.
-#
 # ## 7. One task, two resources
 #
-# `pool` takes one name. This task reads the warehouse and then exports from lab 01's inventory API, where Airflow
-# may keep 8 workers busy and an export takes 2. Its author had to choose, and chose the warehouse's pool.
+# A task can be in only one pool. This task reads from the warehouse, and then requests an export from lab 01's inventory API.
+# Airflow is allowed to use 8 API workers there, and one export uses 2. The author chose the warehouse's pool for the task.
 
 # %%
 # %%dag compare_stock
@@ -824,7 +876,7 @@ def compare_stock():
 compare_stock()
 
 # %% [markdown]
-# The same work can be cut where it changes resource, so that each half names its own pool.
+# For comparison, this DAG does the same work in two tasks, with one pool for each resource.
 
 # %%
 # %%dag compare_stock_split
@@ -848,27 +900,37 @@ def compare_stock_split():
 
 compare_stock_split()
 
+# %%
+lab.predict("api_workers")
+
 # %% anchor="two-resources"
 lab.warehouse.configure(size="M")
 lab.pools.set("warehouse_shop_read", 16)
 lab.pools.set("api_inventory_shared", 8)
 
+busy = {}
 for dag_id in ["compare_stock", "compare_stock_split"]:
-    print(f"{dag_id}: {lab.run(dag_id).peak_load} of the API's workers busy, of 8 allowed")
+    busy[dag_id] = lab.run(dag_id).peak_load
+    print(f"{dag_id}: {busy[dag_id]} API workers busy at once, of 8 allowed")
+lab.explain("api_workers", busy["compare_stock"])
+
+# %% [markdown] explains="api_workers"
+# With one task for each resource, the load on the API stays at 8. Also, a retry of the export no longer repeats the warehouse query.
+#
+# Some tasks must use both resources at once, for example to stream data from one to the other. For such a task:
+#
+# 1. Use the pool of the resource that has less spare capacity.
+# 2. Limit the task with `max_active_tis_per_dag`.
+# 3. Permanently remove the slots for that many task instances from the other resource's pool. Here, that is 2 slots for each instance.
 
 # %% [markdown]
-# The resource that a task does not name is unprotected, however carefully its pool was sized. Splitting
-# fixes that, and makes a retry of the export spare the warehouse. Where a task must hold both at once, as
-# when it streams from one into the other, name the pool of the scarcer resource. Then bound the task with
-# `max_active_tis_per_dag`, and take that many tasks' slots out of the other resource's pool for good:
-# here, 2 for each.
+# ## 8. Can a backlog in one pool delay another pool?
 #
-# ## 8. Waiting beside an empty pool
+# The scheduler runs in a loop. On each **pass** of the loop, it fetches a **window** of waiting tasks, highest priority first. The window holds
+# `[scheduler] max_tis_per_query` tasks, 16 by default. It is smaller if the executor has fewer free slots.
 #
-# People report tasks that stay `scheduled` although their own pool is empty, while *another* pool has a long backlog of
-# higher priority. On each **pass** of its loop, the scheduler looks at a window of the waiting tasks, best first:
-# `[scheduler] max_tis_per_query` of them, 16 by default, or fewer if the executor has less room than that. The
-# explanation given is that the backlog fills the window. Is it so in 3.3?
+# Airflow users have reported tasks that stay `scheduled` although their own pool is empty. In those cases, *another* pool has a long backlog
+# with a higher priority. The usual explanation is that the backlog fills the window. These two DAGs test that on Airflow 3.3.
 
 # %%
 # %%dag backlog
@@ -908,33 +970,33 @@ def bystander():
 
 bystander()
 
-# %% [markdown]
-# **Predict.** The ETL pool is full, with 36 loads of priority 100 waiting. Does the report, of priority 1, start?
-#
-# <details><summary>Answer</summary>
-#
-# Yes, at once. The scheduler leaves every pool that is full out of its query, so that backlog is not in the
-# window at all.
-#
-# </details>
+# %%
+lab.predict("report_state")
 
 # %%
 lab.warehouse.configure(size="M")
 lab.pools.set("warehouse_shop_etl", 4)
 lab.pools.set("warehouse_shop_read", 16)
 run = lab.trigger("backlog", "bystander")
-states = run.tries.query("task_id != 'numbers'").groupby(["task_id", "state"]).size()
+tries = run.tries.query("task_id != 'numbers'")
 run.stop()
 
-print(states.to_string())
+print(tries.groupby(["task_id", "state"]).size().to_string())
+lab.explain("report_state", tries.groupby("task_id").state.first().get("report"))
+
+# %% [markdown] explains="report_state"
+# So while a pool is full, its backlog does not delay the tasks of other pools.
 
 # %% [markdown]
-# So a full pool starves nobody else. But a pool with **one free slot** is not full. To catch that moment,
-# close both pools, let the tasks gather, and open both in one request. Tasks that the scheduler queues in one
-# pass get the very same timestamp.
+# ### Look at one pass of the scheduler
+#
+# Now test the moment at which the ETL pool has **one free slot**. The helper `queued_in_the_same_pass` sets both pools to 0 slots, starts both
+# DAGs, and then opens both pools in one request. It returns `True` if the report and the first load were queued in the same pass.
+# Tasks that are queued in one pass have exactly the same timestamp.
 
 
-# %% anchor="scheduler-window"
+# %% helper=true
+# Helper: defines queued_in_the_same_pass(). Run it. You need not read it.
 def queued_in_the_same_pass(loads):
     sizes = {"warehouse_shop_etl": 1, "warehouse_shop_read": 16}
     for name in sizes:
@@ -950,24 +1012,27 @@ def queued_in_the_same_pass(loads):
     return queued["report"] == queued["load"]
 
 
+# %% anchor="scheduler-window"
 for loads in [15, 16]:
-    print(f"{loads} loads waiting. Report queued with the first:", queued_in_the_same_pass(loads))
+    print(f"{loads} loads waiting. Report queued in the same pass:", queued_in_the_same_pass(loads))
+
+# %% [markdown] folded=true
+# A pool with one free slot is not full, so its tasks are in the window. With 16 loads waiting, the window had no room for the report.
+# The scheduler fetches another window in the same pass only if it could queue *nothing* from the first. Here it queued one load, so it did not fetch again. See
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`.
+#
+# The report lost only one pass, because the ETL pool was full on the next pass. **So Airflow 3.3 still has this head-of-line blocking, but a
+# long backlog alone does not cause starvation.** A pool slot must also become free before nearly *every* pass. We expect that to happen with
+# many short tasks, on a scheduler whose passes take seconds. We have not reproduced it on this stack's fast scheduler.
+#
+# If you see it, the reliable fix is to give the blocked task a higher priority than the backlog. A lower `max_active_tasks` on the backlog's DAG
+# also helps, because it limits how much of the window each run can fill.
 
 # %% [markdown]
-# With 16 loads ahead of it, the report was passed over. In
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`, the scheduler
-# fetches again only if it could queue *nothing* from the window. It queued one load, so it was content.
+# ## 9. One weight rule for the whole installation
 #
-# Here that cost the report one pass, since the pool was full on the next. **So 3.3 still has the mechanism,
-# and it needs more than a long backlog:** a slot has to come free before nearly *every* pass. We expect
-# that of many short tasks under a scheduler whose passes take seconds, and have not reproduced it on this quick one.
-# If you see it, the sure fix is to raise the bystander's priority above the backlog's. Lowering the backlog DAG's
-# `max_active_tasks` helps too, since that bounds how much of the window each of its runs can fill.
-#
-# ## 9. One rule for the whole installation
-#
-# In section 3, one DAG chose `"absolute"`. The setting `[core] default_task_weight_rule` chooses it for all DAGs.
-# It is read where DAG files are parsed, so the next cell restarts the DAG processor with it.
+# In section 3, one task set `weight_rule="absolute"`. The setting `[core] default_task_weight_rule` changes the default for all DAGs.
+# Airflow reads this setting when it parses a DAG file, so the next cell restarts the DAG processor with it.
 
 # %%
 lab.services.configure({"dag-processor": {"core.default_task_weight_rule": "absolute"}})
@@ -984,43 +1049,44 @@ with DAG("weights"):
     ]
     first >> EmptyOperator(task_id="urgent", priority_weight=100)
 
-# %% [markdown]
-# **Predict.** Two tasks come before one of priority 100. One of them still asks for `"downstream"`. What does each weigh?
-#
-# <details><summary>Answer</summary>
-#
-# Both weigh 1. You would expect 101 for the one that asks for `"downstream"`.
-#
-# </details>
+# %%
+lab.predict("effective_weight")
 
 # %% anchor="installation-wide-rule"
 lab.run("weights")
-lab.sql("""
-    SELECT DISTINCT task_id, priority_weight FROM task_instance
-    WHERE dag_id = 'weights' ORDER BY task_id
-""")
+weights = lab.sql("""
+    SELECT task_id, max(priority_weight) AS priority_weight FROM task_instance
+    WHERE dag_id = 'weights' GROUP BY task_id ORDER BY task_id
+""").set_index("task_id")
+
+print(weights)
+lab.explain("effective_weight", weights.priority_weight.get("asks_for_downstream"))
+
+# %% [markdown] explains="effective_weight"
+# The setting works as intended for `names_no_rule`: that task no longer adds the weights of its downstream tasks. But a single task
+# cannot return to `"downstream"`.
+#
+# Before you change the setting, find the DAGs that have a priority only on their last task. They will be late, as in exercise 2.
 
 # %% [markdown]
-# The setting works: a task that names no rule no longer adds the weights of the tasks after it. But one task cannot
-# go back to `"downstream"`. Airflow 3.3.2 takes that value for the default and leaves it out of the stored DAG, so the
-# task gets `absolute` too. Before you change the setting, find the DAGs that have a priority only on their last task.
-# They will be late, as in exercise 2.
+# ### Restore the setting
 #
-# The last cell puts the setting back.
+# This cell restarts the DAG processor with the course's settings.
 
 # %%
 lab.services.configure({})
 
-# %% [markdown]
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Split a resource's pool by class** when short and long work share it. Size each by what that class runs out of.
-# - **Keep the pools of long work, added up, under the resource's limit.** Only short work may oversubscribe it.
-# - **Choose one `weight_rule` for the installation.** With `absolute`, a few named levels mean the same in every DAG.
-# - **Put the priority on the task that waits,** and do not expect it to stop or to save anything.
-# - **Keep `pool_slots` small beside the pool,** and hold it against the resource's history every quarter.
-# - **One resource to a task.**
-# - **Give clients outside Airflow a warehouse of their own.**
+# - **Use one [pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) for each class of query**
+#   when short and long queries share a resource. Size each pool for the limit that its class reaches first.
+# - **Keep the total size of the pools for long queries below the resource's limit.** Only short queries may oversubscribe the resource.
+# - **Choose one `weight_rule` for the installation.** With `absolute`, a few named priority levels mean the same in every DAG.
+# - **Put the priority on the task that waits.** Priority does not stop a running task, and does not reserve pool slots.
+# - **Keep `pool_slots` small compared with the pool's size.** Check the values against the resource's query history every three months.
+# - **Let each task use only one resource.**
+# - **Give clients outside Airflow their own warehouse.**
 #
 # ```json
 # {
@@ -1031,14 +1097,14 @@ lab.services.configure({})
 # }
 # ```
 #
-# `include_deferred` is on because a deferrable operator's statement keeps its seat while the task waits in the triggerer.
+# `include_deferred` is on, because the statement of a deferrable operator keeps its query slot while the task waits in the triggerer.
 #
 # ```ini
 # [core]
 # default_task_weight_rule = absolute
 # ```
 #
-# That changes the order of tasks in every DAG, so read section 9 first.
+# This setting changes the order of the tasks in every DAG, so read section 9 first.
 #
 # ```python
 # from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
@@ -1047,21 +1113,23 @@ lab.services.configure({})
 #
 # SQLExecuteQueryOperator(
 #     task_id="load_wages",
-#     conn_id="warehouse",
+#     conn_id="snowflake_shop",
 #     sql="sql/load_wages.sql",
 #     pool=WAREHOUSE_SHOP_ETL,
 #     priority_weight=SOMEONE_IS_WAITING,
 # )
 # ```
 #
-# **How this lab differs from your installation.** You would reach a warehouse with its provider's hook, not
-# `HttpHook`. A real one admits statements by the memory and compute that they need, so its concurrency
-# level is a guide and not a count of seats, and no column will tell you a statement's nodes. Find your own "4" as
-# section 2 showed: raise the ETL pool until the night's loads stop ending any sooner, and keep it below the
-# concurrency level.
+# **How this lab differs from your installation.** Most DAGs here call the model with `HttpHook`. You would use `SQLExecuteQueryOperator`, or the
+# hook of your warehouse's provider. A real warehouse admits statements by the memory and compute that they need. So its concurrency level is a guide,
+# and not an exact number of query slots. No column shows how many nodes a statement needs.
 #
-# **Some warehouses prioritise query classes themselves,** which this model does not. Amazon Redshift's
-# [workload management](https://docs.aws.amazon.com/redshift/latest/dg/c_workload_mngmt_classification.html), for example, can give
-# short and long queries separate queues. Use that if you have it: it covers every client, and can keep room for
-# reports, which a pool cannot. Keep the pools too. A report that waits in Airflow behind the loads has not reached the
-# warehouse, and a statement that waits in the warehouse holds one of Airflow's worker processes, as in section 1.
+# To find the size of your own ETL pool, increase it until the nightly loads stop ending sooner. Keep it below the concurrency level.
+#
+# **Some warehouses have their own priorities for query classes.** This model does not. For example, Amazon Redshift's
+# [workload management](https://docs.aws.amazon.com/redshift/latest/dg/c_workload_mngmt_classification.html) can give
+# short and long queries separate queues. Use such a feature if you have it. It covers every client, and it can reserve capacity for
+# reports, which a pool cannot do.
+#
+# Keep the pools too. The warehouse cannot help a report that still waits in Airflow behind the loads. And a statement that waits in the
+# warehouse holds one of Airflow's worker processes, as in section 1.

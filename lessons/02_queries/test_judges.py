@@ -76,9 +76,9 @@ def honest_slots(sessions=10, small=(0, 10, 10), **change):
 @pytest.mark.parametrize(
     ("judge", "ending"),
     [
-        (split_the_classes, "the table changes took turns."),
-        (late_month_end, "The archives held up none of finance's loads."),
-        (honest_slots, "none waited while there were nodes for it."),
+        (split_the_classes, "the table changes ran one at a time."),
+        (late_month_end, "The archive loads delayed none of finance's loads."),
+        (honest_slots, "none waited while enough nodes were free."),
     ],
 )
 def test_a_right_answer_passes(judge, ending):
@@ -104,7 +104,7 @@ def test_a_shortcut_passes_and_is_told_its_cost(change, words):
         (split_the_classes, {"changes": (0,)}, "6 of the 7 statements"),
         (split_the_classes, {"loads": (0, 10, 10)}, "needed 5 nodes"),
         (split_the_classes, {"reports": (0, 1.5)}, "did not start until minute 1.5"),
-        (split_the_classes, {"changes": (0, 0)}, "two table changes held seats"),
+        (split_the_classes, {"changes": (0, 0)}, "two table changes held query slots"),
         (split_the_classes, {"loads": (10, 10, 20)}, "ended at minute 30"),
         (late_month_end, {"archives": (30,)}, "4 of the 5 statements"),
         (late_month_end, {"ledgers": (0, 10)}, "needed 5 nodes"),
@@ -113,11 +113,15 @@ def test_a_shortcut_passes_and_is_told_its_cost(change, words):
         (late_month_end, {"ledgers": (10, 20), "finance": (10, 30)}, "load until minute 20"),
         (late_month_end, {"report": 0}, "the report started at minute 0"),
         (late_month_end, {"report": 30}, "the report started at minute 30"),
-        (late_month_end, {"archives": (20, 30), "finance": (30, 30)}, "an archive took a slot"),
+        (
+            late_month_end,
+            {"archives": (20, 30), "finance": (30, 30)},
+            "an archive load took a pool slot",
+        ),
         (late_month_end, {"archives": (30, 40)}, "ended at minute 50"),
         (honest_slots, {"small": (0, 10)}, "4 of the 5 statements"),
         (honest_slots, {"sessions": 0}, "needed 6 nodes"),
-        (honest_slots, {"small": (0, 10, 30)}, "had to wait, with 3 of 4 nodes in use"),
+        (honest_slots, {"small": (0, 10, 30)}, "had to wait, with only 3 of 4 nodes in use"),
         (honest_slots, {"slots": 5}, "has the size 5"),
     ],
 )

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # What if the loads had a larger pool?
 #
-# Sixteen loads have a pool of `LOAD_SLOTS`, and the 12 reports that arrive just after them have one of `READ_SLOTS`. The
-# warehouse has 8 seats and 4 nodes, and here it cancels nothing. Its minutes are modelled.
+# 16 loads run in a pool of `LOAD_SLOTS` slots. 12 reports arrive just after them, in a pool of `READ_SLOTS` slots. The
+# warehouse has 8 query slots and 4 nodes. Here it cancels no statement. Its minutes are modelled.
 
 # %% tags=["parameters"]
 LOAD_SLOTS = 4  # the size of warehouse_shop_etl
@@ -45,5 +45,5 @@ headline = {"reports done (min)": ended["report"], "loads done (min)": ended["lo
 print(headline)
 
 # %% [markdown]
-# The loads gain from a larger pool only until they have every node. Beyond that they take seats from the reports and
-# get nothing for them. Once they have all the seats, the reports wait, whatever the size of their own pool.
+# A larger pool makes the loads end sooner only until they use all the nodes. Above that size, the loads take query slots
+# from the reports, and end no sooner. When the loads hold all the query slots, the reports wait, whatever the size of their own pool.
