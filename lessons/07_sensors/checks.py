@@ -1,8 +1,8 @@
-"""Lab 07's exercises. Each is judged on the resources' logs and on who held a slot meanwhile."""
+"""Lab 07's exercises. Each is judged on the resources' logs and on which tasks held a slot."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
 from labkit._course.checking import judging, sensor_judging, sensor_runs, shop_data
@@ -16,9 +16,11 @@ from labkit._resources.inventory import load
 SUPPLIER_POOL, EXPORT_POOL = "api_supplier_shared", "api_inventory_exports"
 SESSIONS, EXPORTS = 2, 3
 EARLIEST, LATEST = 6, 20
+FEED_EARLIEST, FEED_LATEST = 4, 15
 PATIENCE_SECONDS = 45
 
 _POOL = "SELECT slots, include_deferred FROM slot_pool WHERE pool = %s"
+_POOLS_THAT_COUNT_DEFERRED = "SELECT pool FROM slot_pool WHERE include_deferred"
 
 # The sensor takes one slot, so the upload runs only if none of the learner's sensors keeps one.
 _UPLOADER = f"""
@@ -61,7 +63,7 @@ with DAG("audit_export"):
 
 
 def _sleepers(record: Record) -> list[Stint]:
-    """A worker process that is told "not yet", and asks for the same file again, has waited."""
+    """The stints in which one process did not find a file, and then asked for it again."""
     start = attrgetter("start")
     by_try: dict[tuple[object, ...], list[Call]] = defaultdict(list)
     for poke in sorted(record.pokes, key=start):
@@ -84,6 +86,22 @@ def _asked_again(pokes: Iterable[Call]) -> bool:
         if poke.status != 200:
             refused.add(poke.file)
     return False
+
+
+def _require_no_sleepers(record: Record) -> None:
+    if sleepers := _sleepers(record):
+        raise NotYet(
+            seen=f"`{sleepers[0].task_id}` kept its worker process and its slot between two pokes.",
+            wanted="a sensor releases both while it waits.",
+        )
+
+
+def _require_supplier_pool(record: Record, file: str) -> None:
+    if sensor_judging.sensor_of(record, file).pool != SUPPLIER_POOL:
+        raise NotYet(
+            seen=f"a sensor called the supplier from outside `{SUPPLIER_POOL}`.",
+            wanted="every task that calls the supplier is in its pool.",
+        )
 
 
 def _upload_waits(record: Record) -> bool:
@@ -154,18 +172,14 @@ def judge_break_the_deadlock(
         )
     for file in files:
         sensor_judging.require_found(record, file)
-        if sensor_judging.sensor_of(record, file).pool != SUPPLIER_POOL:
-            raise NotYet(
-                seen=f"a sensor called the supplier from outside `{SUPPLIER_POOL}`.",
-                wanted="every task that calls the supplier is in its pool.",
-            )
+        _require_supplier_pool(record, file)
     if not record.finished:
         raise NotYet(
             seen=f"the files were found, but the runs had not ended after {PATIENCE_SECONDS} s.",
             wanted="every task runs to the end.",
         )
     judging.require_success(record)
-    return "The sensors made way for the upload, and then found all 3 files."
+    return "The sensors released their slots, the upload ran, and all 3 files were found."
 
 
 def optional_file(context: CheckContext) -> str:
@@ -179,12 +193,11 @@ def judge_optional_file(record: Record, late: str, lost: str) -> str:
     sensor_judging.require_not_deferred(record)
     sensor_judging.require_found(record, late)
     sensor_judging.require_gave_up(record, lost, EARLIEST, LATEST, state="skipped")
-    if sleepers := _sleepers(record):
-        raise NotYet(
-            seen=f"`{sleepers[0].task_id}` kept its worker and its slot between two pokes.",
-            wanted="a sensor holds nothing while it waits.",
-        )
-    return "One sensor found its file, the other was skipped in time, and neither held a slot."
+    _require_no_sleepers(record)
+    return (
+        "One sensor found its file, and the other was skipped in time. "
+        "Neither held a slot between pokes."
+    )
 
 
 def cap_the_exports(context: CheckContext) -> str:
@@ -206,7 +219,10 @@ def judge_exports_alone(record: Record, days: Sequence[str], manifest: str) -> T
     judging.require_each_once(done, [f"/exports/{day}" for day in days], "exports")
     sensor_judging.require_found(record, manifest)
     if not all(call.service == "triggerer" for call in exports):
-        raise NotYet(seen="an export held a worker.", wanted="each is deferred while it runs.")
+        raise NotYet(
+            seen="an export held a worker process during its API call.",
+            wanted="each export is deferred while the API works on it.",
+        )
     judging.require_within(record, 2 * EXPORTS)
     judging.require_no_slack(record, 2 * EXPORTS)
     export = next(each for each in record.tries if each.identity == exports[0].identity)
@@ -215,7 +231,7 @@ def judge_exports_alone(record: Record, days: Sequence[str], manifest: str) -> T
 
 
 def judge_cap_the_exports(record: Record, pool: str) -> str:
-    """For the run with a rival. A task's limit holds one DAG. Only the pool can hold a second."""
+    """For the run with a rival. A limit on the task cannot limit a second DAG, but a pool can."""
     judging.require_success(record)
     if (peak := load.peak_workers(record.calls) // 2) > EXPORTS:
         raise NotYet(
@@ -224,7 +240,82 @@ def judge_cap_the_exports(record: Record, pool: str) -> str:
             wanted=f"never more than {EXPORTS} exports, from all DAGs together.",
         )
     judging.require_exact(record)
-    return "All 6 exports ran deferred, exactly 3 at a time. Another DAG's export waited its turn."
+    return "All 6 exports were deferred, and 3 ran at a time. Another DAG's export had to wait."
+
+
+def wait_from_scratch(context: CheckContext) -> str:
+    days, (file, optional) = shop_data.days(context.random, 4), shop_data.files(context.random, 2)
+    [(slots, _)] = context.rows(_POOL, [SUPPLIER_POOL]) or [(None, False)]
+    judge_supplier_pool(slots)
+    context.lab.supplier.configure(arrivals={file: 2})
+    record = context.run_until(
+        [("daily_feed", {"file": file, "optional_file": optional, "days": days})],
+        lambda so_far: feed_cannot_pass(so_far, optional),
+    )
+    counting = {pool for (pool,) in context.rows(_POOLS_THAT_COUNT_DEFERRED)}
+    return judge_wait_from_scratch(record, file, optional, days, counting)
+
+
+def feed_cannot_pass(record: Record, optional: str) -> bool:
+    """Whether it is useless to wait any longer for the run."""
+    return (
+        _a_trigger_poked(record)
+        or _is_overdue(record, optional)
+        or record.read_at > record.began + PATIENCE_SECONDS
+    )
+
+
+def _a_trigger_poked(record: Record) -> bool:
+    return any(poke.service == "triggerer" for poke in record.pokes)
+
+
+def _is_overdue(record: Record, optional: str) -> bool:
+    pokes = sensor_judging.pokes_for(record, optional)
+    return (
+        bool(pokes)
+        and record.read_at > pokes[0].start + FEED_LATEST
+        and sensor_judging.sensor_of(record, optional).state not in sensor_judging.ENDED
+    )
+
+
+def judge_wait_from_scratch(
+    record: Record, file: str, optional: str, days: Sequence[str], counting: Collection[str]
+) -> str:
+    """`counting` has the pools with `include_deferred`."""
+    if _a_trigger_poked(record):
+        raise NotYet(
+            seen="a sensor was deferred, so the triggerer sent its requests to the supplier.",
+            wanted="every request to the supplier comes from a running task that holds a slot, "
+            "and no sensor holds a slot between pokes.",
+        )
+    _require_no_sleepers(record)
+    sensor_judging.require_gave_up(record, optional, FEED_EARLIEST, FEED_LATEST, state="skipped")
+    for name in (file, optional):
+        _require_supplier_pool(record, name)
+    sensor_judging.require_found(record, file)
+    found = next(poke for poke in sensor_judging.pokes_for(record, file) if poke.status == 200)
+    if any(call.path.startswith("/exports/") and call.start < found.start for call in record.calls):
+        raise NotYet(
+            seen="an export started before the sensor had found `file`.",
+            wanted="the exports start after that sensor has succeeded.",
+        )
+    if not record.finished:
+        raise NotYet(
+            seen=f"the file was found, but the run had not ended after {PATIENCE_SECONDS} s.",
+            wanted="every task runs to the end. Check that each task's pool exists.",
+        )
+    judging.require_success(record)
+    export = judge_exports_alone(record, days, file)
+    if export.pool not in counting:
+        raise NotYet(
+            seen=f"this run stayed within the limit, but `{export.pool}` does not count deferred "
+            "tasks.",
+            wanted="a pool that also limits the deferred exports of other DAGs.",
+        )
+    return (
+        "One file was found, and the sensor for the other was skipped in time. "
+        f"All {len(days)} deferred exports ran, at most {EXPORTS} at a time."
+    )
 
 
 EXERCISES = [
@@ -233,41 +324,63 @@ EXERCISES = [
         dag_id="morning_import",
         procedure=break_the_deadlock,
         starter_pools={SUPPLIER_POOL: SESSIONS},
+        minutes=7,
         hints=(
-            "The sensors say `deferrable=True`. Look at the run's `stints`: are they deferred?",
-            "`HttpSensor` cannot send a function to the triggerer, so with a `response_check` it "
-            "stays in poke mode, and says nothing.",
-            'To keep the `response_check`, put `mode="reschedule"` in place of `deferrable=True`.',
+            "The sensors have `deferrable=True`. The run's `stints` list the states that they "
+            "were in. Were they ever `deferred`?",
+            "`HttpSensor` cannot send a function to the triggerer. So with a `response_check` it "
+            "stays in poke mode, and gives no warning.",
+            'To keep the `response_check`, replace `deferrable=True` with `mode="reschedule"`.',
         ),
-        lesson="`HttpSensor` silently ignores `deferrable=True` when it has a `response_check`. "
-        "Believe the task's state, not its arguments.",
+        lesson="`HttpSensor` ignores `deferrable=True` when it has a `response_check`, and gives "
+        "no warning. To know a sensor's real mode, look at the task's state.",
     ),
     DagExercise(
         name="optional_file",
         dag_id="price_changes",
         procedure=optional_file,
+        minutes=5,
         hints=(
-            "In reschedule mode, what does `execution_timeout` measure? See the table in "
-            "section 3.",
-            "One argument bounds the whole wait in every mode. Another turns its expiry into a "
-            "skip.",
-            "Add `timeout=7` and `soft_fail=True`. A deferred sensor's timeout is noticed up to 15 "
-            "seconds late, which this deadline does not allow for.",
+            "In reschedule mode, what does `execution_timeout` limit? See the table at the end "
+            "of section 3.",
+            "One argument limits the whole wait in every mode. Another argument changes the "
+            "failure to a skip.",
+            "Add `timeout=7` and `soft_fail=True`. Do not defer the sensor: its timeout would be "
+            "noticed up to 15 seconds late, and could miss the deadline.",
         ),
-        lesson="Keep the `execution_timeout` as well: it is what ends a poke that hangs.",
+        lesson="Keep the `execution_timeout` too, because it stops a poke that hangs.",
     ),
     DagExercise(
         name="cap_the_exports",
         dag_id="month_exports",
         procedure=cap_the_exports,
         starter_pools={EXPORT_POOL: EXPORTS},
+        minutes=8,
         hints=(
             "The pool has the right size. Which tasks does it count?",
-            "Once it counts deferred tasks, it counts all of them. Is every task in it an export?",
+            "A pool with `include_deferred` counts all of its deferred tasks. Is every task in "
+            "this pool an export?",
             "Set `include_deferred=True` on the pool, and move `wait_for_manifest` to "
             f"`{SUPPLIER_POOL}`.",
         ),
-        lesson="`include_deferred` belongs to the pool, not to the task. Deferred work and "
-        "deferred waiting therefore need a pool each.",
+        lesson="`include_deferred` is a setting of the pool, not of the task. So deferred jobs "
+        "and deferred sensors need separate pools.",
+    ),
+    DagExercise(
+        name="wait_from_scratch",
+        dag_id="daily_feed",
+        procedure=wait_from_scratch,
+        minutes=15,
+        hints=(
+            "You need two `HttpSensor` tasks, a task that returns the endpoints of the exports, "
+            "and a mapped `HttpOperator`. Exercises 2 and 3 show how to read `params`.",
+            "Which mode takes a slot for each poke, and releases it between pokes? Which pool "
+            "setting limits exports that are deferred?",
+            'Give both sensors `mode="reschedule"`, and the optional one `timeout=6` and '
+            "`soft_fail=True`. Put the exports after the other sensor, with `deferrable=True` and "
+            f'`method="GET"`. Give `{EXPORT_POOL}` 3 slots and `include_deferred=True`.',
+        ),
+        lesson="Choose the mode of each task from what its resource limits. The supplier limits "
+        "sessions, and the inventory API limits running jobs.",
     ),
 ]

@@ -1,29 +1,27 @@
 # %% [markdown]
 # # 07 · Sensor modes
 #
-# **Thursday, 07:30.** No import has run since midnight. Nothing has failed, the scheduler is healthy, and the workers are nearly idle. Two sensors are `running`,
-# patiently, and the task that would bring their files is `scheduled`.
+# **Thursday, 07:30.** No import has run since midnight. Nothing has failed, the scheduler is healthy, and the CPUs are
+# almost idle. Two sensors have been `running` all night, and their files have not arrived.
 #
-# A sensor does almost nothing, for a long time. Its **mode** decides where it spends that time:
+# A sensor spends most of its time between *pokes*, its checks for a condition. Its **mode** decides where it waits:
 #
-# | Mode | Between pokes it is | Asked for with |
+# | Mode | Between pokes, the sensor is | Argument |
 # |---|---|---|
-# | poke | a sleeping process on a worker | the default |
+# | poke | a sleeping process | none, it is the default |
 # | reschedule | a row in the database | `mode="reschedule"` |
-# | deferrable | a coroutine in the triggerer | `deferrable=True`, where the operator offers it |
+# | deferrable | a *trigger* in the triggerer | `deferrable=True`, if the operator supports it |
 #
-# The **triggerer** is a service that runs a thousand small waiting loops, called triggers, in one process. A task that defers hands it one, and ends.
+# A trigger is a small asynchronous loop. One triggerer process runs up to a thousand of them.
 #
-# The mode looks like a switch for efficiency. It also changes what your pool counts, and what your timeouts mean.
+# **Core: 40 minutes.** You will:
 #
-# **Core: 45 minutes.** You will:
+# - compare the costs of the three modes;
+# - diagnose this incident, and fix it;
+# - test `timeout`, `execution_timeout` and `retries` in each mode;
+# - measure how a pool treats deferred tasks.
 #
-# - price the three modes on the same wait;
-# - cause that deadlock, and break it;
-# - find out what `timeout`, `execution_timeout` and `retries` do in each mode;
-# - watch deferred tasks overrun their pool.
-#
-# **Going further: 25 minutes.** A fix that brings the deadlock back, a poke that hangs, and a pool for deferred work.
+# **Going further: 35 minutes.** Deferred sensors in a shared pool, a poke that hangs, and two more exercises.
 
 # %%
 import pandas as pd
@@ -36,7 +34,7 @@ MODES = ["poke", "reschedule", "deferrable"]
 # %% [markdown]
 # ## 1. Three ways to wait
 #
-# Three sensors wait for the same file, which comes 14 seconds after it is first asked for.
+# Three sensors wait for the same file. It arrives 14 seconds after the first request for it.
 
 # %%
 # %%dag three_modes
@@ -55,73 +53,77 @@ def three_modes():
 
 three_modes()
 
-# %% [markdown]
-# **Predict.** How many processes does a worker start for each?
-#
-# <details><summary>Answer</summary>
-#
-# One in poke mode. One for every poke in reschedule mode. Two for the deferrable sensor: one to look and hand over, and one to finish.
-#
-# </details>
+# %%
+lab.predict("deferrable_processes")
 
 # %%
 lab.supplier.configure(arrivals={"stock.csv": 14})
 run = lab.run("three_modes")
-on_a_worker = run.stints.query("state == 'running'")
-processes, pokes = on_a_worker.task_id.value_counts(), run.pokes.task_id.value_counts()
+running = run.stints.query("state == 'running'")  # one row for each task process
+processes = running.task_id.value_counts()
 
-print("poke:      ", processes["poke"])
-print("reschedule: one for each poke:", processes["reschedule"] == pokes["reschedule"])
-print("deferrable:", processes["deferrable"])
-run.timeline(tasks=MODES, title="The same wait in three modes: only poke mode keeps its slot")
+run.timeline(tasks=MODES, title="When is each sensor running?")
+lab.explain("deferrable_processes", processes.get("deferrable"))
+
+# %% [markdown] explains="deferrable_processes"
+# Each cyan bar is one process, and each circle is one poke. In poke mode, one process holds a pool slot for the whole wait.
+# In reschedule mode, every poke gets a new process. In the light blue and purple periods, the sensor holds no slot.
 
 # %% [markdown]
-# Now the prices. Each start and each end on a worker leaves a row in Airflow's audit log, and each rescheduling leaves one in `task_reschedule`. The reaction time runs from the file's
-# arrival until the sensor has succeeded.
+# ### What does each mode cost?
+#
+# The helper `costs` takes four measurements. *Slot-seconds* are the time that the sensor was running. *Metadata rows* are the rows in Airflow's audit log and in `task_reschedule`.
+# The *reaction time* is from the file's arrival to the sensor's success.
+
+
+# %% helper=true
+# Helper: defines costs(), which measures each sensor of a run. Run it. You need not read it.
+def costs(run, arrives_after):
+    rows = lab.sql(
+        """
+        SELECT task_id,
+               (SELECT count(*) FROM log WHERE (run_id, task_id) = (ti.run_id, ti.task_id))
+             + (SELECT count(*) FROM task_reschedule WHERE ti_id = ti.id) AS rows
+        FROM task_instance ti WHERE run_id = %s
+        """,
+        [run.tries.run_id[0]],
+    ).set_index("task_id")
+    running = run.stints.query("state == 'running'")
+    arrival = run.pokes["at"].min() + arrives_after
+    return pd.DataFrame(
+        {
+            "slot-seconds held": (running.end - running.start).groupby(running.task_id).sum(),
+            "processes": running.task_id.value_counts(),
+            "metadata rows": rows["rows"],
+            "reaction time (s)": run.tries.set_index("task_id").end - arrival,
+        }
+    ).loc[MODES]
+
 
 # %%
-rows = lab.sql(
-    """
-    SELECT task_id,
-           (SELECT count(*) FROM log WHERE (run_id, task_id) = (ti.run_id, ti.task_id))
-         + (SELECT count(*) FROM task_reschedule WHERE ti_id = ti.id) AS rows
-    FROM task_instance ti WHERE run_id = %s
-    """,
-    [run.tries.run_id[0]],
-).set_index("task_id")
-arrival = run.pokes["at"].min() + 14
+table = costs(run, arrives_after=14)
+print("most slot-seconds:", table["slot-seconds held"].idxmax())
+print("most rows:        ", table["metadata rows"].idxmax())
+lab.plot(table, title="What does the same wait cost in each mode?")
 
-prices = pd.DataFrame(
-    {
-        "slot-seconds held": (on_a_worker.end - on_a_worker.start)
-        .groupby(on_a_worker.task_id)
-        .sum(),
-        "processes": processes,
-        "metadata rows": rows["rows"],
-        "reaction time (s)": run.tries.set_index("task_id").end - arrival,
-    }
-).loc[MODES]
-
-print("most slot-seconds:", prices["slot-seconds held"].idxmax())
-print("most rows:        ", prices["metadata rows"].idxmax())
-lab.plot(prices, title="Poke pays in slots, and reschedule in processes and rows")
+# %% [markdown] folded=true
+# Each start and each end of a process adds a row to the audit log. Each reschedule adds one to `task_reschedule`.
+# These figures are extrapolated to a wait of six hours, with one poke a minute:
+#
+# | Mode | Holds a slot | Processes | Rows |
+# |---|---|---|---|
+# | poke | for 6 hours | 1 | 2 |
+# | reschedule | briefly, 360 times | 360 | about 1,080 |
+# | deferrable | briefly, twice | 2 | 4, and one in `trigger` while it waits |
+#
+# The reaction time depends mostly on when in the `poke_interval` the file arrives. A rescheduled or deferred sensor must also
+# get a slot again. If its pool is full, that can take a long time.
 
 # %% [markdown]
-# Ask how each price grows with the wait. By arithmetic, for six hours of pokes a minute apart:
+# ## 2. Sensors in a shared pool
 #
-# | Mode | Holds a slot for | Processes | Rows |
-# |---|---|---|---|
-# | poke | 6 hours | 1 | 2 |
-# | reschedule | a moment, 360 times | 360 | about 1,080 |
-# | deferrable | a moment, twice | 2 | 4, and one in `trigger` while it waits |
-#
-# Reaction time is mostly luck: where in the `poke_interval` the file happens to land. On top of that, the two modes that gave up their slot must queue for one
-# again. That is a moment here. Behind a full pool, it is as long as the queue.
-#
-# ## 2. The deadlock
-#
-# The supplier allows two sessions, so everything that talks to it shares a pool of 2. That includes our sensors, and the task of another DAG that uploads the very
-# files they wait for. Tonight the sensors start first.
+# The supplier allows two sessions, so all tasks that call it share a pool of 2 slots. These are our two sensors, and the task
+# `upload`, which sends the files that they wait for. Tonight the sensors start first.
 
 # %%
 # %%dag waiting
@@ -133,62 +135,86 @@ FILES = ["stock", "prices"]
 IN_THE_POOL = {"pool": "api_supplier_shared"}
 WAIT = {"http_conn_id": "supplier", "poke_interval": 3, "timeout": 3600}
 
-with DAG("waiting", default_args=IN_THE_POOL):
-    for name in FILES:
-        HttpSensor(task_id=name, endpoint=f"/files/{name}.csv", **WAIT)
-
-with DAG("waiting_politely", default_args=IN_THE_POOL):
-    for name in FILES:
-        HttpSensor(task_id=name, endpoint=f"/files/{name}.csv", mode="reschedule", **WAIT)
+for dag_id, mode in {"waiting": "poke", "rescheduling": "reschedule"}.items():
+    with DAG(dag_id, default_args=IN_THE_POOL):
+        for name in FILES:
+            HttpSensor(task_id=name, endpoint=f"/files/{name}.csv", mode=mode, **WAIT)
 
 with DAG("delivery", default_args=IN_THE_POOL):
 
-    @task
+    @task(priority_weight=100)
     def upload():
         for name in FILES:
             HttpHook("PUT", "supplier").run(f"/files/{name}.csv")
 
     upload()
 
+# %%
+lab.predict("upload_state")
+
 # %% anchor="sensor-deadlock"
 lab.supplier.configure()
 lab.pools.set("api_supplier_shared", 2, include_deferred=False)
 run = lab.trigger("waiting", "delivery")
 
-print(run.tries.set_index("task_id").state.sort_index().to_dict())
-lab.why(run)
+enough = len(run.pokes) + 4  # wait for four more pokes
+lab.watch(
+    lambda: {"pokes": len(run.pokes)},
+    until=lambda n: n["pokes"] >= enough or run.state != "running",
+)
+states = run.tries.set_index("task_id").state.sort_index().to_dict()
+print(states)
+lab.explain("upload_state", states.get("upload"))
+
+# %% [markdown] explains="upload_state"
+# This is a **deadlock**. The sensors wait for the upload, and the upload waits for their slots. Airflow does not know that
+# they are related. So the deadlock lasts until a sensor's `timeout`: one hour here, and one week by default.
+#
+# A pool of 3 would break the supplier's limit, and would help only until someone adds a third sensor. Other limits can cause the same deadlock.
+# By default, 32 sensors in poke mode fill `parallelism`, and 16 in one run fill `max_active_tasks`.
 
 # %% [markdown]
-# The sensors wait for the upload, and the upload waits for their slots. Airflow does not know that the two are related, so this lasts until a sensor's `timeout`: an hour
-# here, and by default a week. In the UI, **Admin → Pools** shows the pool full with a task scheduled, and the running tasks in it are all sensors.
+# ### Find it with Airflow's own tools
 #
-# No pool of your own is needed for this. Thirty-two sleeping sensors take all of `parallelism`, and 16 in one run take its `max_active_tasks`.
+# Open the UI now, before you start another run. `lab.ui()` shows its address.
 #
-# **Predict.** Would a high `priority_weight` on the upload help? Would a pool of 3?
+# 1. Open **Admin → Pools**. The bar of `api_supplier_shared` counts its slots by state.
+# 2. Open **Dags → Task Instances**, choose **Filter**, and filter by that pool. Read the columns **State** and **Operator**.
 #
-# <details><summary>Answer</summary>
-#
-# Priority orders the waiting tasks, and never evicts a running one. A pool of 3 helps until someone adds a third sensor, and it breaks the supplier's limit.
-#
-# </details>
-#
-# The fix is to wait without a slot. `waiting_politely` differs in one argument.
+# The REST API gives the same list. In its path, `~` means "all".
 
 # %%
-run = lab.run("waiting_politely", "delivery")
-print(run.state)
-run.timeline(title="In reschedule mode the upload gets a slot between two pokes")
+query = {"pool": "api_supplier_shared", "state": ["scheduled", "queued", "running", "deferred"]}
+found = lab.rest("GET", "/dags/~/dagRuns/~/taskInstances", params=query).json()["task_instances"]
+sorted((each["state"], each["operator_name"], each["task_id"]) for each in found)
+
+# %% [markdown] folded=true
+# ![Airflow's list of task instances, filtered by the pool. Two HttpSensor tasks are running, and upload is scheduled.](../lessons/07_sensors/images/pool_tasks.png)
+#
+# Suspect this deadlock when every running task in a full pool is a sensor. Then check whether a scheduled task produces what
+# those sensors wait for. At work, [dag-triage](../triage/README.md) names the tasks that hold the slots. In this course, `lab.why(run)` does.
 
 # %% [markdown]
-# ## 3. The same arguments, three meanings
+# ### The same sensors in reschedule mode
+
+# %%
+run = lab.run("rescheduling", "delivery")
+print(run.state)
+run.timeline(title="When does the upload run, if the sensors are rescheduled?")
+
+# %% [markdown] folded=true
+# The sensors release their slots after the first poke, so the upload can run. A later poke finds the files.
+
+# %% [markdown]
+# ## 3. Timeouts in each mode
 #
-# Lab 06 found rules for poke mode. Do they survive a change of mode? This DAG puts each mode through three trials:
+# Lab 06 tested timeouts in poke mode. This DAG runs three trials in each of the three modes:
 #
 # | Trial | The sensor has | The supplier |
 # |---|---|---|
-# | `timeout` | `timeout` 5 s and a retry | never sends the file |
-# | `execution_timeout` | `execution_timeout` 5 s and no retry | sends it after 12 s |
-# | `error` | `timeout` 8 s and a retry | never sends it, and answers the third request with a 503 |
+# | `execution_timeout` | `execution_timeout` of 5 s, no retry | has the file after 12 s |
+# | `timeout` | `timeout` of 5 s, one retry | never has the file |
+# | `error` | `timeout` of 8 s, one retry | never has the file, and answers the third request with a 503 |
 
 # %%
 # %%dag trials
@@ -221,61 +247,81 @@ def trials():
 
 trials()
 
+
+# %% helper=true
+# Helper: defines endings() and plot_trial(), which show the trials. Run it. You need not read it.
+def endings(run):
+    """How each try ended, by trial and mode."""
+    tries = run.tries.merge(run.errors, how="left")
+    ended = tries.error.fillna(tries.state).str.partition(":")[0]
+    table = ended.groupby(tries.task_id).agg(" → ".join)
+    table.index = table.index.str.split("-", expand=True)
+    return table.unstack().reindex(index=["execution_timeout", "timeout", "error"], columns=MODES)
+
+
+def plot_trial(run, trial, **options):
+    run.timeline(tasks=[f"{trial}-{mode}" for mode in MODES], **options)
+
+
+# %%
+lab.predict("modes_stopped")
+
 # %% [markdown]
-# **Predict.** A limit of 5 seconds, and a file that comes after 12. In which modes does `execution_timeout` stop the sensor?
-#
-# <details><summary>Answer</summary>
-#
-# Only in poke mode. The other two wait on, and succeed.
-#
-# </details>
+# The helper `endings` lists how each try ended, with `→` before a retry. `plot_trial` draws one trial.
 
 # %% anchor="timeouts-by-mode"
-TRIALS = ["timeout", "execution_timeout", "error"]
 lab.supplier.configure(
     arrivals={f"execution_timeout-{mode}": 12 for mode in MODES},
     errors={f"error-{mode}": [3] for mode in MODES},
 )
 run = lab.run("trials")
-run.timeline(
-    tasks=[f"{trial}-{mode}" for trial in TRIALS for mode in MODES],
-    title="timeout ends the wait in every mode; execution_timeout only in poke mode",
-)
 
-tries = run.tries.merge(run.errors, how="left")
-endings = (
-    tries.error.fillna(tries.state).str.partition(":")[0].groupby(tries.task_id).agg(" → ".join)
-)
-endings.index = endings.index.str.split("-", expand=True)
-endings.unstack().loc[TRIALS, MODES]
+ended = endings(run).loc["execution_timeout"]
+print(ended.to_dict())
+plot_trial(run, "execution_timeout", limit=5, title="Which modes does execution_timeout stop?")
+lab.explain("modes_stopped", ", ".join(ended.index[ended == "AirflowTaskTimeout"]) or "none")
+
+# %% [markdown] explains="modes_stopped"
+# The poke sensor fails at about the dashed line. Its bar is red, because it is one process that failed. The other two sensors continue, and find the file.
+# If you move the sensor of lab 06's incident to one of those two modes, it waits for the default `timeout` of one week.
 
 # %% [markdown]
-# Each cell says how the tries ended, with an arrow for a retry. Did the retry carry on with the first try's clock, or did it get all 8 seconds again?
+# ### The other two trials
+#
+# The next cell draws each trial, and lists all the endings. It also tests whether the retry in the `error` trial got the full 8 seconds again.
 
 # %%
-second_tries = run.pokes.query("try_number == 2").groupby("task_id")["at"]
-for name, seconds in (second_tries.max() - second_tries.min()).items():
-    print(f"{name}: the second try had the whole timeout again: {seconds > 7}")
+plot_trial(run, "timeout", limit=5, title="When does each mode notice its timeout of 5 s?")
+plot_trial(run, "error", title="What does each mode do after a 503?")
 
-# %% [markdown]
+retries = run.stints.query("try_number == 2").groupby("task_id")
+print("waited for 8 s again:", (retries.end.max() - retries.start.min() > 7).to_dict())
+endings(run)
+
+# %% [markdown] folded=true
+# In the first plot, every sensor fails some time after the dashed line, and none is retried. In the second plot, the black cross is the 503.
+# The upper two sensors fail there, and start a second try. The deferred sensor continues its first try.
+#
 # | | poke | reschedule | deferrable |
 # |---|---|---|---|
-# | **`timeout`** bounds | one try's wait | one try's wait | one try's wait |
-# | and is noticed | at the next poke | at the next poke | at the scheduler's next sweep, up to 15 s later, and then it needs a slot to fail in |
-# | and is retried | no | no | no |
-# | **`execution_timeout`** bounds | the whole try | each poke | each stretch on a worker |
-# | **An error** while waiting | costs a retry, with a new clock | costs a retry, with a new clock | is up to the trigger |
+# | **`timeout`** limits | the wait of one try | the wait of one try | the wait of one try |
+# | It is noticed | at the next poke | at the next poke | up to 15 s late, and the task then needs a slot to fail |
+# | Is it retried? | no | no | no |
+# | **`execution_timeout`** limits | the whole try | each poke | each period in a process |
+# | **An error** in a poke | uses a retry, with a new `timeout` | uses a retry, with a new `timeout` | is handled by the trigger |
 #
-# `execution_timeout` is an alarm in a process, so it ends when that process does. Switch lab 06's incident to either of the other modes, and its sensor waits for a week.
+# The scheduler enforces a deferred sensor's `timeout`, every 15 s, in `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.check_trigger_timeouts`.
+# This works only if the operator passes its `timeout` when it defers.
 #
-# A deferred sensor's `timeout` is enforced from outside, by `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.check_trigger_timeouts`, and only if the operator passes
-# it on when it defers. What runs in the triggerer is not the sensor's `poke` but another class, with rules of its own. This one,
-# `airflow.providers.http.triggers.http:HttpSensorTrigger`, swallowed the 503 and asked again. It pauses for `poke_interval` only after a 404, so a wrong password would have it
-# asking without rest until the `timeout`. Read the trigger of any sensor that you defer.
+# The triggerer does not run the sensor's `poke` method. It runs another class, here `airflow.providers.http.triggers.http:HttpSensorTrigger`.
+# That trigger ignored the 503 and asked again. It waits for `poke_interval` only after a 404. With a wrong password, it would
+# send requests without a pause until the `timeout`. So read the trigger's code before you defer a sensor.
+
+# %% [markdown]
+# ## 4. Deferred operators in a pool
 #
-# ## 4. Deferred tasks leave their pool
-#
-# Operators defer too: start a job elsewhere, and let the triggerer wait for it. Here are eight exports from the inventory API, in a pool of 2.
+# Operators can defer too: a job runs in another system, and the triggerer waits for it. This DAG runs eight exports on the inventory API.
+# One export keeps two API workers busy. The exports should keep at most 4 API workers busy, so their pool has 2 slots.
 
 # %%
 # %%dag deferred_exports
@@ -296,45 +342,48 @@ def deferred_exports():
 
 deferred_exports()
 
-# %% [markdown]
-# **Predict.** How many exports does the API see at once?
-#
-# <details><summary>Answer</summary>
-#
-# All eight. The pool limits how many are being started, and starting takes a moment.
-#
-# </details>
+# %%
+lab.predict("exports_at_once")
 
 # %% anchor="deferred-leave-pool"
-lab.pools.set("api_inventory_exports", 2, include_deferred=False)
+lab.pools.delete("api_inventory_exports")  # so that the pool has the default settings
+lab.pools.set("api_inventory_exports", 2)
 run = lab.run("deferred_exports")
 
-print("exports at once:", run.peak_concurrency)
-run.timeline(limit=4, title="A pool of 2 lets all 8 deferred exports reach the API")
+run.timeline(limit=4, title=f"Pool of 2 slots. Exports at once: {run.peak_concurrency}")
+lab.explain("exports_at_once", run.peak_concurrency)
+
+# %% [markdown] explains="exports_at_once"
+# The light grey bars are waits for a slot. The exports start two at a time. When a pair defers, the next pair starts, so the load rises far above the dashed line.
+# When its trigger fires, an export is `scheduled` again, because it needs a slot to finish.
+#
+# `airflow.models.pool:Pool.slots_stats` counts deferred tasks only if the pool has `include_deferred`. Be careful with the setting
+# `[operators] default_deferrable = True`. With it, every operator that can defer does so, and releases its slot.
 
 # %% [markdown]
-# An export keeps two of the API's workers busy, so the pool was meant to keep the load at 2 × 2, the dashed line. But a task that defers gives its slot back, which was the whole point
-# in section 2. `airflow.models.pool:Pool.slots_stats` counts deferred tasks only if the pool says so.
+# ### Change one setting of the pool
 
 # %% anchor="include-deferred"
 lab.pools.set("api_inventory_exports", 2, include_deferred=True)
 run = lab.run("deferred_exports")
 
 print("exports at once:", run.peak_concurrency)
-run.timeline(limit=4, title="With include_deferred, the pool holds")
+run.timeline(limit=4, title=f"With include_deferred. Exports at once: {run.peak_concurrency}")
+
+# %% [markdown] folded=true
+# Now a deferred export keeps its slot, and the later exports wait in `scheduled`. A deferred export still uses no worker process.
+# Each purple bar is longer than its API call, because the triggerer needs time to start a trigger and to report its event.
 
 # %% [markdown]
-# They still hold none of Airflow's workers. Beware of `[operators] default_deferrable = True`: with that one line, every operator that can defer does so, and leaves its pool.
+# ## Exercise 1: the morning import
 #
-# ## Exercise 1: break the deadlock
+# The sensors of `morning_import` have `deferrable=True`, but the DAG never finishes. The check starts it for three files. Then it starts another
+# team's DAG, which uploads those files through the same pool. That DAG has a sensor in poke mode, which you cannot change. It holds one slot until the upload is done.
 #
-# Someone has already made the morning's sensors deferrable, and the deadlock is still there. The check starts `morning_import` for three files, and then another team's DAG that uploads them through
-# the same pool. That DAG also has a sensor in poke mode, which you cannot change. It keeps one of the two slots until the upload is done.
+# - **Every file must be found** within 45 seconds.
+# - **The sensors must stay in the supplier's pool, and the pool must keep its 2 slots.**
 #
-# - **Every file is found,** within 45 seconds.
-# - **The sensors stay in the supplier's pool, and it keeps its 2 slots.**
-#
-# Find the cause before you change anything. One fix gives up something that the sensor does, and one does not. Either passes.
+# Find the cause first. There are two fixes, and both pass. One of them removes a feature of the sensor.
 
 # %% starter="break_the_deadlock"
 lab.pools.set("api_supplier_shared", 2, include_deferred=False)
@@ -365,13 +414,14 @@ def morning_import():
 morning_import()
 
 # %% [markdown] proof="break_the_deadlock"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="break_the_deadlock" anchor="response-check"
 lab.check("break_the_deadlock", force=True)
 
 # %% [markdown] answer="break_the_deadlock"
-# `airflow.providers.http.sensors.http:HttpSensor.execute` does not defer if it has a `response_check`. Reschedule mode runs the sensor's own `poke`, so it can keep the check.
+# `airflow.providers.http.sensors.http:HttpSensor.execute` does not defer if the sensor has a `response_check`. Reschedule mode runs the
+# sensor's own `poke` method, so you can keep the `response_check`.
 
 # %% answer="break_the_deadlock"
 # %%dag morning_import
@@ -402,7 +452,7 @@ morning_import()
 lab.check("break_the_deadlock")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("break_the_deadlock")
 # lab.check("break_the_deadlock", force=True).run.stints
 # lab.solution("break_the_deadlock")
@@ -410,14 +460,13 @@ lab.check("break_the_deadlock")
 # %% [markdown]
 # ## Exercise 2: an optional file
 #
-# On some days the supplier sends price changes, and on others it does not. This sensor was moved to reschedule mode last week, and its runs have been piling up since. The check runs it
-# for a file that comes after 4 seconds, and for one that never does.
+# The supplier sends price changes only on some days. The check runs `price_changes` twice: for a file that arrives after 4 seconds, and for a file that never arrives.
 #
-# - **The late file is found.**
-# - **The other sensor is `skipped` between 6 and 20 seconds** after its first poke.
-# - **Neither holds a slot between pokes.**
+# - **The late file must be found.**
+# - **The other sensor must be `skipped` between 6 and 20 seconds** after its first poke.
+# - **Neither sensor may hold a slot between pokes.**
 #
-# Stay in reschedule mode. A sensor with `soft_fail=True` is skipped where it would have timed out.
+# Keep reschedule mode. With `soft_fail=True`, a sensor that times out is skipped.
 
 # %% starter="optional_file"
 # %%dag price_changes
@@ -442,13 +491,13 @@ def price_changes():
 price_changes()
 
 # %% [markdown] proof="optional_file"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="optional_file"
 lab.check("optional_file", force=True)
 
 # %% [markdown] answer="optional_file"
-# No single poke takes 7 seconds, so nothing bounded the wait. `timeout` does, and `soft_fail` makes it a skip.
+# No single poke takes 7 seconds, so `execution_timeout` never ended the wait. `timeout` ends it, and `soft_fail` changes the failure to a skip.
 
 # %% answer="optional_file"
 # %%dag price_changes
@@ -478,19 +527,19 @@ price_changes()
 lab.check("optional_file")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("optional_file")
 # lab.check("optional_file", force=True).run.timeline(limit=20)
 # lab.solution("optional_file")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# The core ends here. If you stop now, read **Take to production** at the end first.
 #
 # # Going further
 #
-# ## 5. The fix that brings the deadlock back
+# ## 5. Should every pool have `include_deferred`?
 #
-# After section 4 it is tempting to set `include_deferred` on every pool. Here is section 2 again, with sensors that really defer.
+# This is the experiment of section 2 with two changes. The sensors are deferrable, and the supplier's pool has `include_deferred`.
 
 # %%
 # %%dag deferring
@@ -521,20 +570,28 @@ lab.pools.set("api_supplier_shared", 2, include_deferred=True)
 run = lab.trigger("deferring", "second_delivery")
 lab.why(run)
 
+# %% [markdown] folded=true
+# The deadlock is back. No worker process is in use, but the two deferred sensors fill the pool.
+
 # %% [markdown]
-# No worker is in use, and the pool is full. The setting takes effect at once, so you can end this deadlock without touching a task.
+# Now turn the setting off, while the runs are still active.
 
 # %%
 lab.pools.set("api_supplier_shared", 2, include_deferred=False)
 run.wait()
 print(run.state)
 
-# %% [markdown]
-# Ask what a deferred task is doing to the resource. If its job is running there, count it. If it is only waiting for something to appear, do not.
+# %% [markdown] folded=true
+# The change takes effect at once. So you can end this deadlock without clearing or failing a task.
 #
+# To choose the setting, ask what a deferred task does to the resource. If its job is running there, the pool should count it.
+# If it only waits for something to appear, the pool should not count it.
+
+# %% [markdown]
 # ## 6. A poke that hangs
 #
-# If `execution_timeout` does not bound a rescheduled sensor's wait, is it of any use there? Both of these sensors have a `timeout` of 1 second, and a poke that takes 6 to say "not yet".
+# Both of these rescheduled sensors have a `timeout` of 1 second, and a poke that takes 6 seconds to return `False`.
+# One of them also has an `execution_timeout` of 2 seconds.
 
 # %%
 # %%dag slow_pokes
@@ -544,16 +601,16 @@ from datetime import timedelta
 from airflow.sdk import dag, task
 
 
-def slow_look():
+def slow_poke():
     time.sleep(6)
     return False
 
 
 @dag
 def slow_pokes():
-    sensor = task.sensor(slow_look, mode="reschedule", timeout=1)
+    sensor = task.sensor(slow_poke, mode="reschedule", timeout=1)
     sensor.override(task_id="timeout_only")()
-    sensor.override(task_id="with_an_alarm", execution_timeout=timedelta(seconds=2))()
+    sensor.override(task_id="with_execution_timeout", execution_timeout=timedelta(seconds=2))()
 
 
 slow_pokes()
@@ -562,22 +619,26 @@ slow_pokes()
 run = lab.run("slow_pokes")
 tries = run.tries.merge(run.errors).set_index("task_id")
 pd.DataFrame(
-    {"sat out the poke": tries.end - tries.start > 6, "error": tries.error.str.partition(":")[0]}
+    {
+        "ran for 6 s or more": tries.end - tries.start >= 6,
+        "error": tries.error.str.partition(":")[0],
+    }
 )
 
+# %% [markdown] folded=true
+# Airflow tests `timeout` only after a poke has returned. If this poke had been a read from a dead socket, the first sensor would have held its slot forever.
+# `execution_timeout` interrupted the poke of the second sensor. So in reschedule mode, set both: `timeout` for the whole wait, and `execution_timeout` for one poke.
+
 # %% [markdown]
-# `timeout` is tested only when a poke has returned. Had this one been a read from a dead socket, the first sensor would have held its slot for ever. In reschedule mode, set both: `timeout` for the wait,
-# and an `execution_timeout` that suits one poke.
+# ## Exercise 3: limit the exports
 #
-# ## Exercise 3: cap the exports
+# `month_exports` runs six deferred exports, and then publishes a manifest file. A sensor waits for that manifest for the finance team.
+# Airflow may keep 8 API workers of the inventory API busy. Exports may use 6 of them, which is three exports at once.
 #
-# `month_exports` runs six deferred exports, and publishes a manifest when they are done. A sensor waits for that manifest on behalf of the finance team. Airflow may keep 8 of the inventory API's workers busy, and 6 of those are set aside for
-# exports: three at once.
-#
-# - **Three exports at a time:** never more, and none is held back while the API has room.
-# - **The exports stay deferred,** in a pool with room for three.
-# - **The limit holds for other DAGs too.** In a second run, the check adds a deferred export of its own, in the pool that your exports use.
-# - **The sensor finds the manifest.**
+# - **Three exports must run at a time.** There must never be more, and no export may wait while fewer are running.
+# - **The exports must stay deferred,** in a pool that has slots for three of them.
+# - **The limit must hold for other DAGs too.** In a second run, the check adds its own deferred export to the pool that your exports use.
+# - **The sensor must find the manifest.**
 
 # %% starter="cap_the_exports"
 lab.pools.set("api_inventory_exports", 3, include_deferred=False)
@@ -620,14 +681,15 @@ def month_exports():
 month_exports()
 
 # %% [markdown] proof="cap_the_exports"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="cap_the_exports"
 lab.check("cap_the_exports", force=True)
 
 # %% [markdown] answer="cap_the_exports"
-# The pool must count deferred tasks. The sensor would then keep one of its three slots for the whole run, so it moves to the pool of the server that it really calls.
-# `max_active_tis_per_dag=3` also counts deferred tasks, but only the instances of that one task. It cannot hold back another DAG's export.
+# The pool must count deferred tasks. The sensor would then hold one of the three slots for the whole run. So move the sensor to the pool of the supplier, which is the server that it calls.
+#
+# `max_active_tis_per_dag=3` also counts deferred tasks, but only the instances of one task. It cannot limit another DAG's export.
 
 # %% answer="cap_the_exports"
 lab.pools.set("api_inventory_exports", 3, include_deferred=True)
@@ -672,30 +734,158 @@ month_exports()
 lab.check("cap_the_exports")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("cap_the_exports")
 # lab.check("cap_the_exports", force=True).run.timeline(limit=6)
 # lab.solution("cap_the_exports")
 
 # %% [markdown]
+# ## Exercise 4: write the DAG yourself
+#
+# Write the DAG `daily_feed`. It waits for two of the supplier's files, and runs some exports. The check passes three params:
+#
+# | Param | Example | What the DAG must do |
+# |---|---|---|
+# | `file` | `"stock.csv"` | Wait until `GET /files/FILE` on the connection `supplier` succeeds. |
+# | `optional_file` | `"prices.csv"` | Wait for this file in the same way. If it does not arrive, the sensor must be `skipped` between 4 and 15 seconds after its first poke. No task depends on it. |
+# | `days` | `["2026-03-01"]` | After `file` has been found, call `GET /exports/DAY` on the connection `inventory_api`, once for each day. |
+#
+# The limits are:
+#
+# - **The supplier allows two sessions.** Every request to it must come from a task that holds a slot of `api_supplier_shared`, which keeps its 2 slots.
+# - **No sensor may hold a slot between pokes.** Use `poke_interval=3`.
+# - **No export may hold a worker process** while the API works on it.
+# - **Three exports run at a time,** and no fewer if more are ready. The pool of the exports must enforce this limit, so that it also holds for other DAGs.
+#
+# The check runs the DAG once, with four days. `file` arrives 2 seconds after the first request for it, and `optional_file` never arrives. The run must succeed.
+# The first cell creates the pools. Change it as you need.
+
+# %% starter="wait_from_scratch"
+lab.pools.set("api_supplier_shared", 2, include_deferred=False)
+lab.pools.set("api_inventory_exports", 8, include_deferred=False)
+
+# %% starter="wait_from_scratch"
+# Replace this comment with your DAG. The first line of the cell must be: %%dag daily_feed
+
+# %% [markdown] proof="wait_from_scratch"
+# A typical first attempt makes every task deferrable. It fails the check:
+
+# %% proof="wait_from_scratch"
+# %%dag daily_feed
+from airflow.providers.http.operators.http import HttpOperator
+from airflow.providers.http.sensors.http import HttpSensor
+from airflow.sdk import dag, task
+
+WAIT = {"http_conn_id": "supplier", "pool": "api_supplier_shared", "poke_interval": 3}
+
+
+@dag(
+    params={"file": "stock.csv", "optional_file": "prices.csv", "days": ["2026-03-01"]},
+    default_args={"deferrable": True},
+)
+def daily_feed():
+    required = HttpSensor(task_id="required", endpoint="/files/{{ params.file }}", **WAIT)
+    HttpSensor(
+        task_id="optional",
+        endpoint="/files/{{ params.optional_file }}",
+        timeout=5,
+        soft_fail=True,
+        **WAIT,
+    )
+
+    @task
+    def endpoints(params):
+        return [f"/exports/{day}" for day in params["days"]]
+
+    required >> HttpOperator.partial(
+        task_id="export", http_conn_id="inventory_api", method="GET", pool="api_inventory_exports"
+    ).expand(endpoint=endpoints())
+
+
+daily_feed()
+
+# %% proof="wait_from_scratch"
+lab.check("wait_from_scratch", force=True)
+
+# %% [markdown] answer="wait_from_scratch"
+# The sensors use reschedule mode. Each poke then takes a slot, and the wait takes none. A trigger would call the supplier without a slot.
+# The exports are deferred, in a pool of 3 slots that counts deferred tasks.
+
+# %% answer="wait_from_scratch"
+lab.pools.set("api_inventory_exports", 3, include_deferred=True)
+
+# %% answer="wait_from_scratch"
+# %%dag daily_feed
+from airflow.providers.http.operators.http import HttpOperator
+from airflow.providers.http.sensors.http import HttpSensor
+from airflow.sdk import dag, task
+
+WAIT = {
+    "http_conn_id": "supplier",
+    "pool": "api_supplier_shared",
+    "mode": "reschedule",
+    "poke_interval": 3,
+}
+
+
+@dag(params={"file": "stock.csv", "optional_file": "prices.csv", "days": ["2026-03-01"]})
+def daily_feed():
+    required = HttpSensor(
+        task_id="required", endpoint="/files/{{ params.file }}", timeout=3600, **WAIT
+    )
+    HttpSensor(
+        task_id="optional",
+        endpoint="/files/{{ params.optional_file }}",
+        timeout=6,
+        soft_fail=True,
+        **WAIT,
+    )
+
+    @task
+    def endpoints(params):
+        return [f"/exports/{day}" for day in params["days"]]
+
+    exports = HttpOperator.partial(
+        task_id="export",
+        http_conn_id="inventory_api",
+        method="GET",
+        deferrable=True,
+        pool="api_inventory_exports",
+    ).expand(endpoint=endpoints())
+    required >> exports
+
+
+daily_feed()
+
+# %% passes="wait_from_scratch"
+lab.check("wait_from_scratch")
+
+# %%
+# For help, remove the # from one of these lines and run the cell.
+# lab.hint("wait_from_scratch")
+# lab.check("wait_from_scratch").run.timeline(limit=6)
+# lab.solution("wait_from_scratch")
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# **How to choose.** Take the first row that fits.
+# To choose a mode, use the first row that applies. Airflow's docs describe [sensors](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/sensors.html)
+# and [deferring](https://airflow.apache.org/docs/apache-airflow/stable/authoring-and-scheduling/deferring.html).
 #
 # | If | Use | Because |
 # |---|---|---|
-# | Another DAG of yours makes the thing | no sensor: schedule on its asset | nothing has to wait at all |
-# | The server counts its sessions strictly | reschedule | each poke takes a slot, which a trigger's pokes do not |
+# | Another of your DAGs produces the data | no sensor: schedule on its asset | no task has to wait |
+# | The server has a strict limit on sessions | reschedule | each poke takes a slot, and a trigger's pokes do not |
 # | The wait is a minute or two | poke | a new process costs more than it saves |
 # | The operator can defer, and you run a triggerer | deferrable | its cost does not grow with the wait |
 # | Pokes can be a minute or more apart | reschedule | it works with any sensor that keeps no state between pokes |
-# | None of these | poke, in a pool for sensors alone | they can then block only each other |
+# | None of these | poke, in a pool only for sensors | they can then block only each other |
 #
-# - **Bound the wait with `timeout`.** It is the one limit that means the same in every mode.
-# - **After a change of mode, look at the task's state.** It should be `deferred` or `up_for_reschedule`.
-# - **Never let a sensor that holds its slot share a pool with what it waits for.**
-# - **Set `include_deferred` on pools of deferred work,** and leave it off pools of deferred waiting.
-# - **Pools on one resource add up.** The three exports below take 6 of the inventory API's 8 workers, which leaves 2 for `api_inventory_shared`. So its size below replaces the 8 of lab 01.
+# - **Limit the wait with `timeout`.** Only this limit has the same meaning in every mode.
+# - **After you change a mode, check the task's state.** It should be `deferred` or `up_for_reschedule`.
+# - **A sensor that holds its slot must not share a pool with the task that it waits for.**
+# - **Set `include_deferred` on [pools](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) for deferred jobs,** and not on pools for deferred sensors.
+# - **Add up all the pools of one resource.** Three exports use 6 of the 8 API workers. So `api_inventory_shared` gets 2 slots below, not the 8 of lab 01.
 #   Before you shrink that pool, check that no task in it has more than 2 `pool_slots`.
 # - **Monitor the triggerer.** While it is down, no deferred task can succeed.
 #
@@ -734,9 +924,9 @@ lab.check("cap_the_exports")
 # )
 # ```
 #
-# **How this lab differs from your installation.** A process starts here in under a second. If each task gets a Kubernetes pod, so does each rescheduled poke. Pokes 3 seconds apart are for
-# the lab only. If the scheduler queues a rescheduled sensor's next poke before it has heard from the executor that the last one is over, it takes that late news for a fault, and fails the try:
-# `finished with state success, but the task instance's state attribute is queued`. A scheduler that stalls for one `poke_interval` can do it, and so can a worker that is slow to wind up. Keep
-# rescheduled pokes a minute apart.
+# **How this lab differs from your installation.** Here a process starts in less than a second. If each task gets a Kubernetes pod, each rescheduled poke gets one too.
 #
-# **On Airflow 2** a rescheduled sensor's `timeout` keeps counting across retries, so the same DAG can wait several times as long after an upgrade. Lab 13 runs both.
+# Keep rescheduled pokes at least a minute apart, not 3 seconds as here. The scheduler can queue the next poke before the executor has reported the end of the previous poke. It then fails the try with
+# `finished with state success, but the task instance's state attribute is queued`. This can happen if the scheduler stalls for one `poke_interval`, or if a task's process is slow to exit.
+#
+# **On Airflow 2**, a rescheduled sensor's `timeout` keeps counting across retries. So the same DAG can wait several times as long after an upgrade. Lab 13 runs both versions.

@@ -75,9 +75,9 @@ def judge_morning(record, include_deferred=False):
     return checks.judge_break_the_deadlock(record, ["a", "b"], include_deferred=include_deferred)
 
 
-def test_sensors_that_make_way_pass():
+def test_sensors_that_release_their_slots_pass():
     checks.judge_supplier_pool(2)
-    assert "made way for the upload" in judge_morning(morning())
+    assert "released their slots, the upload ran" in judge_morning(morning())
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def judge_price_changes(late=None, lost=None, stints=()):
     ids=["usual", "earliest", "latest", "a download"],
 )
 def test_rescheduled_sensors_pass(changes):
-    assert "neither held a slot" in judge_price_changes(**changes)
+    assert "Neither held a slot" in judge_price_changes(**changes)
 
 
 @pytest.mark.parametrize(
@@ -160,8 +160,8 @@ def test_rescheduled_sensors_pass(changes):
         ({"lost": {"end": 21.1}}, "had not stopped waiting after 20 seconds"),
         ({"lost": {"state": "failed"}}, "never came ended as `failed`"),
         ({"lost": {"end": 6.9}}, "stopped waiting too soon"),
-        ({"late": {"asleep": True}}, "`late` kept its worker and its slot"),
-        ({"lost": {"asleep": True}}, "`lost` kept its worker and its slot"),
+        ({"late": {"asleep": True}}, "`late` kept its worker process and its slot"),
+        ({"lost": {"asleep": True}}, "`lost` kept its worker process and its slot"),
     ],
 )
 def test_each_fault_of_the_optional_file_is_named(changes, words):
@@ -213,8 +213,8 @@ def test_each_fault_of_the_exports_is_named(changes, finding, words):
         checks.judge_exports_alone(exports(**changes), DAYS, "manifest")
 
 
-def test_a_rival_that_waits_its_turn_passes():
-    assert "waited its turn" in checks.judge_cap_the_exports(exports((1, 1, 1, 2)), EXPORT_POOL)
+def test_a_rival_that_has_to_wait_passes():
+    assert "export had to wait" in checks.judge_cap_the_exports(exports((1, 1, 1, 2)), EXPORT_POOL)
 
 
 @pytest.mark.parametrize(
@@ -228,3 +228,72 @@ def test_a_rival_that_waits_its_turn_passes():
 def test_each_fault_beside_the_rival_is_named(changes, finding, words):
     with pytest.raises(finding, match=words):
         checks.judge_cap_the_exports(exports(**{"waves": (1, 1, 1, 2)} | changes), EXPORT_POOL)
+
+
+# wait_from_scratch
+
+
+def feed(waves=(5, 5, 5, 6), *, required=None, optional=None, **changes):
+    run = exports(waves, manifest={"answers": FOUND} | (required or {}), **changes)
+    lost = sensor("lost", **{"answers": REFUSED, "state": "skipped", "end": 9} | (optional or {}))
+    lost["calls"] = [replace(call, released=None) for call in lost["calls"]]
+    return replace(run, **{name: (*getattr(run, name), *rows) for name, rows in lost.items()})
+
+
+def judge_feed(record, counting=(EXPORT_POOL,)):
+    return checks.judge_wait_from_scratch(record, "manifest", "lost", DAYS[:4], counting)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"optional": {"end": 1 + 4}}, {"optional": {"end": 1 + 15}}, {"size": 6, "slots": 2}],
+)
+def test_a_feed_that_meets_every_limit_passes(changes):
+    assert "at most 3 at a time" in judge_feed(feed(**changes))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        *(({"required": change}, words) for change, words in NOT_FOUND),
+        ({"required": {"request": {"service": "triggerer"}}}, "the triggerer sent its requests"),
+        ({"required": {"asleep": True}}, "kept its worker process"),
+        ({"required": {"pool": "default_pool"}}, "from outside"),
+        ({"optional": {"pool": "default_pool"}}, "from outside"),
+        ({"optional": {"answers": {}}}, "no task asked"),
+        ({"optional": {"end": 4.9}}, "too soon"),
+        ({"optional": {"end": 16.1}}, "had not stopped waiting after 15 seconds"),
+        ({"optional": {"state": "failed"}}, "ended as `failed`"),
+        ({"waves": (2, 2, 2, 6)}, "started before the sensor had found"),
+        ({"state": "running"}, "had not ended after 45 s"),
+        ({"state": "failed"}, "the run failed"),
+        ({"waves": (5, 5, 5)}, "3 of the 4 exports"),
+        ({"last": {"service": "scheduler"}}, "an export held a worker process"),
+        ({"waves": (5, 5, 5, 5)}, "kept 8 of the API workers busy"),
+        ({"waves": (5, 5, 6, 6)}, "had to wait while only 4"),
+        ({"size": 8}, "has the size 8"),
+    ],
+)
+def test_each_fault_of_the_feed_is_named(changes, words):
+    with pytest.raises(NotYet, match=words):
+        judge_feed(feed(**changes))
+
+
+def test_the_pool_of_the_feeds_exports_must_count_deferred_tasks():
+    with pytest.raises(NotYet, match="does not count deferred tasks"):
+        judge_feed(feed(), counting=[SUPPLIER_POOL])
+
+
+@pytest.mark.parametrize(
+    ("optional", "read_at", "stops"),
+    [
+        ({"state": "up_for_reschedule"}, 16, False),
+        ({"state": "up_for_reschedule"}, 17, True),
+        ({"request": {"service": "triggerer"}}, 10, True),
+        ({"answers": {}}, 45, False),
+        ({}, 45, False),
+        ({}, 46, True),
+    ],
+)
+def test_the_check_stops_a_feed_that_cannot_pass(optional, read_at, stops):
+    assert checks.feed_cannot_pass(feed(optional=optional, read_at=read_at), "lost") == stops

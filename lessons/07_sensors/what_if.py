@@ -1,12 +1,12 @@
 # %% [markdown]
 # # What if there were more sensors than slots?
 #
-# `SENSORS` sensors share a pool of `SLOTS` with the task that uploads their file, and they start first. Does the upload
-# get its turn?
+# `SENSORS` sensors share a pool of `SLOTS` with the task that uploads their file. The sensors start first.
+# Can the upload start?
 
 # %% tags=["parameters"]
 SLOTS = 2  # the size of the pool
-SENSORS = 2  # how many wait for the file, in poke mode
+SENSORS = 2  # how many sensors wait for the file, in poke mode
 
 # %%
 import labkit
@@ -49,5 +49,5 @@ headline = {
 print(headline)
 
 # %% [markdown]
-# The upload starts only if the pool has more slots than there are sensors. So a larger pool fixes the deadlock until
-# somebody adds a sensor. A mode that gives up its slot fixes it for any number.
+# The upload starts only if the pool has more slots than there are sensors. So a larger pool fixes the deadlock only until
+# someone adds a sensor. A mode that releases its slot between pokes fixes it for any number of sensors.
