@@ -13,7 +13,7 @@ BUDGET = 8
 POOL = "api_inventory_shared"
 POOL_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+){2,}")
 
-# It can fill the whole pool, so a call made from outside the pool always breaks the limit.
+# This DAG can fill the whole pool, so any call from outside the pool exceeds the limit.
 RIVAL = "finance_exports"
 RIVAL_SOURCE = f'''
 from airflow.providers.http.hooks.http import HttpHook
@@ -37,7 +37,7 @@ def _run_beside_rival(
     context: CheckContext, dag_id: str, skus: Sequence[str], days: Sequence[str] = ()
 ) -> Record:
     context.save_rival(RIVAL, RIVAL_SOURCE)
-    # The learner's DAG goes first, so that it shows all that it would take.
+    # The learner's DAG starts first, so that the record shows how much it takes when it is alone.
     return context.run_to_success([dag_id, RIVAL], {"skus": list(skus), "days": list(days)})
 
 
@@ -49,16 +49,16 @@ def _require_work_within_budget(
 
 
 def _require_full_use_alone(record: Record) -> None:
-    """Finance's calls fill any room that the learner's DAG leaves, so look before they came."""
+    """Finance's calls use any capacity that is left, so judge the time before they began."""
     joined = min(each.scheduled or record.read_at for each in record.tries if each.dag_id == RIVAL)
     own = [call for call in record.calls if call.dag_id != RIVAL]
     busy = sum(call.workers for call in own if call.start < joined)
     if any(call.start >= joined and 0 < call.workers <= BUDGET - busy for call in own):
         raise NotYet(
             seen=f"before finance's DAG started, yours used only {busy} of the {BUDGET} API "
-            "workers, and a call that would have fitted had to wait.",
-            wanted="no call waits while the API has room for it. Look for another limit on the "
-            "DAG or a task, a dependency that is not needed, or too many `pool_slots`.",
+            "workers. One of your calls had to wait, although the API had capacity for it.",
+            wanted="no call waits while the API has capacity for it. Look for another limit on the "
+            "DAG or on a task, a dependency that is not needed, or too many `pool_slots`.",
         )
 
 
@@ -67,8 +67,8 @@ def _judge_use_of_pool(record: Record) -> str:
     judging.require_size(record, POOL, BUDGET)
     _require_full_use_alone(record)
     return (
-        f"All {len(record.calls)} calls were made, yours and finance's. The API never had more "
-        f"than {BUDGET} workers busy, and no call waited while it had room."
+        f"All {len(record.calls)} calls were made, including finance's. At most {BUDGET} API "
+        "workers were busy, and no call waited while the API had capacity for it."
     )
 
 
@@ -103,37 +103,79 @@ def name_every_pool(context: CheckContext) -> str:
 
 def judge_name_every_pool(record: Record, skus: Sequence[str]) -> str:
     _require_work_within_budget(record, "reorder", skus)
-    tries = [each for each in record.tries if each.dag_id == "reorder"]
-    callers = {call.task_id for call in record.calls if call.dag_id == "reorder"}
-
-    def refuse(offenders: set[str], seen: str, wanted: str) -> None:
-        if offenders:
-            names = ", ".join(f"`{name}`" for name in sorted(offenders))
-            raise NotYet(seen=f"{seen}: {names}.", wanted=wanted)
-
-    refuse(
+    _refuse(
         {"products", "fetch_stock", "estimate_demand", "write_order"}
-        - {each.task_id for each in tries if each.state == "success"},
-        "task ids of the inherited DAG that did not run",
-        "all of its work is still done, under the same task ids. A task group changes the ids, "
-        "unless it has `prefix_group_id=False`.",
+        - {t.task_id for t in record.tries if t.dag_id == "reorder" and t.state == "success"},
+        "these tasks of the starter did not run",
+        "every task still runs, with the same task id. A task group changes the ids, unless it "
+        "has `prefix_group_id=False`.",
     )
-    refuse(
+    _require_named_pools(record, "reorder")
+    return _judge_use_of_pool(record) + " Every task named a suitable pool."
+
+
+def _refuse(offenders: set[str], seen: str, wanted: str) -> None:
+    if offenders:
+        names = ", ".join(f"`{name}`" for name in sorted(offenders))
+        raise NotYet(seen=f"{seen}: {names}.", wanted=wanted)
+
+
+def _require_named_pools(record: Record, dag_id: str) -> None:
+    tries = [each for each in record.tries if each.dag_id == dag_id]
+    callers = {call.task_id for call in record.calls if call.dag_id == dag_id}
+    _refuse(
         {each.task_id for each in tries if each.pool == "default_pool"},
-        "tasks that ran in `default_pool`",
+        "these tasks ran in `default_pool`",
         "every task names its pool.",
     )
-    refuse(
+    _refuse(
         {each.task_id for each in tries if each.pool == POOL} - callers,
-        f"tasks that held a slot of `{POOL}` and never called the API",
-        "the API's slots go to the API's callers.",
+        f"these tasks held a slot of `{POOL}` and never called the API",
+        "only tasks that call the API take its slots.",
     )
-    refuse(
+    _refuse(
         {each.pool for each in tries if not POOL_NAME.fullmatch(each.pool)},
-        "pools whose names are off the scheme",
+        "these pool names do not follow the convention",
         "`<resource>_<instance>_<class>`, in lower case.",
     )
-    return _judge_use_of_pool(record) + " Every task named a pool that suits it."
+
+
+def pool_from_scratch(context: CheckContext) -> str:
+    # Together these calls fill the pool exactly.
+    skus = shop_data.skus(context.random, 2)
+    days = shop_data.days(context.random, 3)
+    record = _run_beside_rival(context, "stock_audit", skus, days)
+    return judge_pool_from_scratch(record, skus, days)
+
+
+def judge_pool_from_scratch(record: Record, skus: Sequence[str], days: Sequence[str]) -> str:
+    paths = [*(f"/stock/{sku}" for sku in skus), *(f"/exports/{day}" for day in days), "/recount"]
+    judging.require_work(record, "stock_audit", paths)
+    _require_recount_alone_and_last(record)
+    judging.require_within(record, BUDGET)
+    _require_named_pools(record, "stock_audit")
+    return _judge_use_of_pool(record) + " The recount came last, and every task named a pool."
+
+
+def _require_recount_alone_and_last(record: Record) -> None:
+    """The recount can run alone, or last, by luck. Its row in Airflow shows whether it had to."""
+    own = [call for call in record.calls if call.dag_id == "stock_audit" and call.status == 200]
+    [recount] = [call for call in own if call.path == "/recount"]
+    task = next(each for each in record.tries if each.identity == recount.identity)
+    if (held := task.pool_slots if task.pool == POOL else 0) < recount.workers:
+        raise NotYet(
+            seen=f"the recount kept {recount.workers} API workers busy, but `{task.task_id}` held "
+            f"{held} of the slots of `{POOL}`. So another DAG could call the API at the same time.",
+            wanted="each task holds one slot for each API worker that it keeps busy.",
+        )
+    for call in own:
+        ready = recount.start if call.identity == recount.identity else task.scheduled
+        if call is not recount and (call.end or record.read_at) > (ready or recount.start):
+            raise NotYet(
+                seen=f"`{task.task_id}` was ready to send the recount before all your lookups and "
+                "exports had ended.",
+                wanted="the recount waits for all of them. Use a dependency for that.",
+            )
 
 
 EXERCISES = [
@@ -142,49 +184,70 @@ EXERCISES = [
         dag_id="restock",
         procedure=protect_the_api,
         starter_pools={POOL: 32},
+        minutes=7,
         hints=(
-            "`max_active_tasks` counts this run's tasks. It knows nothing of finance's DAG, nor "
-            "that an export is heavier than a lookup. What do both DAGs have in common?",
-            f"Let one slot of `{POOL}` stand for one worker, as finance's DAG does. "
-            "How large is the pool then, and how many slots does each kind of call take?",
-            f'Size the pool to 8. Give both tasks that call the API `pool="{POOL}"`, and give '
+            "`max_active_tasks` counts the tasks of one run. It does not count finance's tasks, "
+            "and it counts an export and a lookup equally. Which limit can both DAGs share?",
+            f"Let one slot of `{POOL}` stand for one API worker, as finance's DAG does. "
+            "How large must the pool be, and how many slots does each kind of call take?",
+            f'Give the pool 8 slots. Give both tasks that call the API `pool="{POOL}"`, and give '
             "`export_day` `pool_slots=2`.",
         ),
-        lesson="The pool's size says what the API can take, and each task's `pool_slots` says "
-        "what it uses. Neither DAG has to know that the other exists.",
+        lesson="The pool's size is the API's limit, and each task's `pool_slots` is what that task "
+        "uses. Neither DAG needs to know about the other.",
     ),
     DagExercise(
         name="stuck_stocktake",
         dag_id="stocktake",
         procedure=stuck_stocktake,
         starter_pools={POOL: 8, "api_inventory_share": None},
+        minutes=8,
         hints=(
             "Open the Details tab of each `scheduled` task in the UI, or read `lab.why(run)`. "
-            "There are two causes, and a third task only waits for those two.",
-            "You could fix either by creating or growing a pool. Then what is the most that all "
-            "the pools together would let through to the API?",
-            f"Leave the pools alone. Correct the name in `look_up` to `{POOL}`, and let "
-            "`recount` ask for the 8 slots that match its 8 workers.",
+            "Two tasks are blocked, each for its own reason. A third task waits for them.",
+            "You could unblock each task by creating or enlarging a pool. How many API workers "
+            "would all the pools together then allow?",
+            f"Do not change the pools. In `look_up`, correct the pool's name to `{POOL}`. Give "
+            "`recount` 8 slots, because it keeps 8 API workers busy.",
         ),
-        lesson="Both stalls could be ended from the Pools page, by creating the misspelt pool and "
-        "by growing the real one. Both of those fixes would have raised the API's limit, unseen. "
-        "Mind that a pool saves no room for a large task: under a steady stream of lookups, the "
-        "recount might never find all 8 slots free.",
+        lesson="You could also unblock the tasks on the Pools page, by creating the misspelt pool "
+        "and enlarging the real one. Each of those changes would allow too much load on the API, "
+        "with no warning. Note that a pool does not reserve slots for a large task. If lookups "
+        "keep arriving, the recount may never find 8 free slots. This is called starvation.",
     ),
     DagExercise(
         name="name_every_pool",
         dag_id="reorder",
         procedure=name_every_pool,
         starter_pools={POOL: 8},
+        minutes=7,
         hints=(
-            "Run the DAG and look at `run.tries` and `run.calls`. Which tasks call the API, and "
+            "Run the DAG, and read `run.tries` and `run.calls`. Which tasks call the API, and "
             "which pool is each task in?",
-            "Three tasks use nothing but a worker. They need a pool too, but not the API's. "
-            "Create one with `lab.pools.set`, named in three parts.",
+            "Three tasks use only a worker process. They need a pool too, but not the API's pool. "
+            "Create one with `lab.pools.set`, and give it a name with three parts.",
             'Create `compute_workers_light`, and set `default_args={"pool": '
             f'"compute_workers_light"}}` on the DAG. Give `fetch_stock` `pool="{POOL}"`.',
         ),
-        lesson="Now a task in `default_pool` can only mean that someone forgot, which one query "
-        "finds. Mind that `default_args` would put a new caller of the API in the compute pool.",
+        lesson="A task in `default_pool` is now always a mistake, and one query finds it. Be "
+        "careful with `default_args`: it would also put a new task that calls the API in the "
+        "compute pool.",
+    ),
+    DagExercise(
+        name="pool_from_scratch",
+        dag_id="stock_audit",
+        procedure=pool_from_scratch,
+        minutes=14,
+        hints=(
+            "Each call needs its own task instance, so map one task over the products and another "
+            "over the days. `params` exists only at run time, so a task must return each list. "
+            "`restock`, in exercise 1, shows how.",
+            f"Three tasks call the API. Each names `{POOL}`, and takes one slot for each API "
+            "worker that its call keeps busy. The task that returns a list needs another pool.",
+            "Use `pool_slots` of 1, 2 and 8, and create `compute_workers_light` for the lists. "
+            "End with `[look_up.expand(…), export_day.expand(…)] >> recount()`.",
+        ),
+        lesson="Use dependencies for order, and pools for concurrency. A dependency orders only "
+        "your own tasks. The pool also keeps other DAGs away from the API during the recount.",
     ),
 ]

@@ -1,33 +1,33 @@
 # %% [markdown]
 # # 01 · Pools
 #
-# **Tuesday, 10:40.** Copperpot's checkout is timing out, and the checkout team has paged *you*.
-# Their inventory API is full of requests from Airflow. A few minutes ago a colleague started a
-# backfill, to export March's stock movements again. Every task in it is green.
+# **Tuesday, 10:40.** Copperpot's checkout is timing out, and the checkout team has paged you.
+# Their inventory API is full of requests from Airflow. A few minutes ago, a colleague started a
+# backfill that exports March's stock movements again. No task has failed.
 #
-# The API's owners have one request: **Airflow may keep 8 of its workers busy, and no more.**
+# The API handles requests with its *API workers*. Its owners have one rule: **Airflow may keep at most 8 API workers busy.**
 #
-# | Call | Workers it keeps busy |
+# | Call | API workers that it keeps busy |
 # |---|---|
-# | `GET /stock/{sku}`, a lookup | 1 |
-# | `GET /exports/{day}`, an export | 2 |
-# | `POST /recount`, a recount | 8 |
+# | A lookup: `GET /stock/{sku}` | 1 |
+# | An export: `GET /exports/{day}` | 2 |
+# | A recount: `POST /recount` | 8 |
 #
-# Those costs are the mock API's model. Everything that Airflow does below is measured. The mock never
-# refuses a call, so you will see all that Airflow would have sent.
+# These costs are modelled by a mock API, which never refuses a call. Everything that Airflow does is measured.
 #
 # **Core: 40 minutes.** You will:
 #
-# - find which setting limits a DAG that has no pool;
-# - hold every DAG and every run to one limit, with a pool;
-# - see why `max_active_tasks` cannot do that;
-# - diagnose a task that never starts.
+# - find what limits a DAG that has no pool;
+# - protect the API with a pool;
+# - compare a pool with `max_active_tasks`;
+# - diagnose a run with Airflow's own tools.
 #
-# **Going further: 40 minutes.** Resize a pool in mid-run, meet `default_pool`, manage pools
-# four ways, end a stuck run with a timeout, and explain other waits with dag-triage. After the set-up cell
-# you can begin at any section.
+# **Going further: 50 minutes.** Resize and manage pools, limit a run's time, use dag-triage, and write a DAG from
+# an empty cell. After the set-up cell, you can begin at any section.
 
 # %%
+from IPython.display import display
+
 import labkit
 
 lab = labkit.start("pools")
@@ -35,7 +35,7 @@ lab = labkit.start("pools")
 # %% [markdown]
 # ## 1. No pool
 #
-# Here is the backfill: one export for each of 24 days. Nothing in it mentions a limit.
+# This is the backfill. It makes one export for each of 24 days.
 
 # %%
 # %%dag backfill
@@ -54,19 +54,12 @@ def backfill():
 
 backfill()
 
+# %%
+lab.predict("no_pool")
+
 # %% [markdown]
-# **Predict.** How many exports will the API get at once: 16, 24, 32 or 128?
-#
-# <details><summary>Answer</summary>
-#
-# Sixteen. Three limits apply, with defaults of 16, 32 and 128, and the smallest wins. The run will
-# tell you its name.
-#
-# </details>
-#
-# `lab.trigger` starts a run and returns in the middle of it, once the scheduler has started all that
-# it may. The API holds those calls open, so you can look around. `lab.why` names the limit that holds
-# each waiting task.
+# `lab.trigger` starts a run, and returns when the scheduler has started every task that it can. The API's gate
+# holds the calls open, so you can inspect the run. `lab.why` shows why any task is waiting.
 
 # %% anchor="default-limit"
 run = lab.trigger("backfill")
@@ -75,75 +68,48 @@ print("exports in flight:", run.in_flight)
 lab.why(run)
 
 # %% [markdown]
-# Sixteen are running and eight are waiting, because of `max_active_tasks`. The DAG does not set it,
-# so it has the value of `[core] max_active_tasks_per_dag`. Let the run finish, and see what the API saw.
+# Now let the run finish.
 
 # %% anchor="no-pool"
 run.wait()
 
-print(f"{run.state}, with a peak of {run.peak_concurrency} exports on {run.peak_load} API workers")
-run.timeline(limit=8, title="With no pool, the backfill took 32 API workers: four times its share")
+print("the run is:", run.state)
+run.timeline(limit=8)
+lab.explain("no_pool", run.peak_concurrency)
+
+# %% [markdown] explains="no_pool"
+# The run succeeded, but the load was four times the limit. Even the second wave was at twice the limit.
+#
+# Two more defaults apply: `[core] parallelism` is 32, and `default_pool` has 128 slots. The smallest limit decides.
+# None of the three counts calls to this API. Section 6 tests the other two.
+#
+# **Why does the load begin after the tasks are `running`?** The dotted part of a bar is the task's start-up. Its new process
+# parses the DAG file and reports to Airflow's API server before your code runs. Tasks that start together share the CPU for this work.
+# On a busy machine with 2 cores, we measured 0.2 s for one task alone, and 3 to 4 s for 16 tasks together.
+#
+# The solid part of a bar is the call. The gate held the first calls until you ran this cell.
+# If that took more than 30 s, the plot shortens the wait to a pale band.
 
 # %% [markdown]
-# Airflow calls this a success, and the API was at four times its limit. Even the second, smaller
-# wave was at twice the limit.
+# ### Where a task can wait
 #
-# The 16 was an accident, too. It is a default that has nothing to do with this API. Suppose that
-# someone who wants the backfill done sooner raises it, and asks for 40 days.
-
-# %%
-# %%dag backfill_wide
-from datetime import date, timedelta
-
-from airflow.providers.http.hooks.http import HttpHook
-from airflow.sdk import dag, task
-
-
-@dag(max_active_tasks=100)
-def backfill_wide():
-    @task
-    def export_day(day):
-        HttpHook("GET", "inventory_api").run(f"/exports/{day}")
-
-    export_day.expand(day=[str(date(2026, 3, 1) + timedelta(n)) for n in range(40)])
-
-
-backfill_wide()
-
-# %% anchor="parallelism-limit"
-run = lab.trigger("backfill_wide")
-reasons = lab.why(run)
-
-print("exports in flight:", run.in_flight)
-run.stop()
-reasons.drop(columns="detail")
-
-# %% tags=["nbval-ignore-output"]
-print(*reasons.detail)  # depends on the executor
-
-# %% [markdown]
-# The next limit takes over: `[core] parallelism`. The backfill now has 64 of the API's workers, and all
-# 32 of Airflow's, so no other DAG can run either.
+# ![A task goes from no state to scheduled, queued and running. To be scheduled, its run must be running and its
+# dependencies must be met. To be queued, it needs pool slots and must be within the concurrency limits.
+# To run, it needs a free worker process.](../lessons/01_pools/images/task_states.svg)
 #
-# Notice that the other eight are `queued`, not `scheduled`. The scheduler is meant to stop queueing when
-# its executor is full, but in Airflow 3.3.2 `airflow.executors.local_executor:LocalExecutor` does not
-# count the tasks that it has handed to its workers, so it never looks full. The limit holds only because
-# there are 32 worker processes, and the surplus waits for one. Under Celery, in lab 11, it stays `scheduled`.
-#
-# The third default, 128, is the size of `default_pool`, which section 6 comes back to. None of the three
-# counts calls to the inventory API. For that you need a limit that you define.
+# Read the diagram from left to right. A task moves to the next state when every condition under that arrow is true.
+# So a task's state tells you which conditions to check. Airflow's docs list
+# [all the states](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#task-instances).
 #
 # ## 2. A pool
 #
-# A **pool** is a name and a number of **slots**, stored in Airflow's database. A task that names a pool
-# takes `pool_slots` of them, 1 by default, from the moment it is queued until it stops running. If too
-# few are free, it stays `scheduled`.
+# A [**pool**](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) is a name
+# and a number of **slots**, stored in Airflow's database. A task that names a pool takes `pool_slots` of them, by default 1.
 #
-# You decide what a slot stands for. Let it be one of the API's workers. Then the pool has 8 slots,
-# and an export takes 2.
+# You decide what a slot stands for. Here, one slot is one API worker.
 
 # %%
-lab.pools.set("api_inventory_shared", 8, description="One slot is one worker of the inventory API")
+lab.pools.set("api_inventory_shared", 8, description="One slot is one API worker")
 
 # %%
 # %%dag backfill_pooled
@@ -162,45 +128,33 @@ def backfill_pooled():
 
 backfill_pooled()
 
-# %% [markdown]
-# **Predict.** There are 12 exports this time. How many will run at once, and in how many waves?
-#
-# <details><summary>Answer</summary>
-#
-# 8 slots ÷ 2 slots each = 4 at once, and 12 ÷ 4 = 3 waves. A pool's size is a number of slots, not
-# of tasks.
-#
-# </details>
-
 # %%
-run = lab.run("backfill_pooled")
-
-print("worked out:", 8 // 2, "exports at once")
-print("measured:  ", run.peak_concurrency, "exports at once, on", run.peak_load, "API workers")
-
-# %% [markdown]
-# The arithmetic holds. The timeline shows what became of the other exports.
+lab.predict("with_a_pool")
 
 # %% anchor="pool-waves"
-run.timeline(limit=8, title="A pool of 8 with pool_slots=2 lets exactly 4 exports run at once")
+run = lab.run("backfill_pooled")
+
+print(f"peak: {run.peak_concurrency} exports at once, on {run.peak_load} API workers")
+run.timeline(limit=8)
+lab.explain("with_a_pool", run.peak_concurrency)
+
+# %% [markdown] explains="with_a_pool"
+# The load reaches the limit and never exceeds it. In the gaps, Airflow is starting the next wave.
+# The other exports wait in the state `scheduled`, in light grey. This waiting is cheap: the task is only a row in a table.
+# It holds no worker process and no connection, and its `execution_timeout` has not started.
+#
+# The scheduler queues tasks in
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`. It locks the pools' rows,
+# and `airflow.models.pool:Pool.slots_stats` adds up the `pool_slots` of all queued and running tasks.
+# A task is queued only if enough slots remain.
+#
+# Airflow does not know what a task really does. So every caller of the API must name the pool, and set `pool_slots` correctly.
 
 # %% [markdown]
-# The load reaches the line and never crosses it. (The gaps are Airflow starting the next wave, which
-# only shows because these calls are so short.) The work has not gone away: it has turned into light grey
-# waiting time. That waiting is cheap, since a `scheduled` task is only a row in a table. It holds no
-# worker and no connection, and its `execution_timeout` has not started.
+# ## 3. Is `max_active_tasks` enough?
 #
-# **Why it holds.** The scheduler moves tasks from `scheduled` to `queued` in one place,
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`. There
-# it locks the pools' rows, has `airflow.models.pool:Pool.slots_stats` add up the `pool_slots` of all
-# queued and running tasks, and lets a task go only if it fits in what is left. Airflow never looks at
-# what the task really does. A pool protects the API only if every caller names it, and claims an
-# honest number of slots.
-#
-# ## 3. Why not just `max_active_tasks`?
-#
-# A reviewer objects: four exports at once is all we want, and `max_active_tasks=4` says that in one
-# line, with no pool to look after.
+# A reviewer proposes a simpler change: set `max_active_tasks` on the DAG, and create no pool.
+# The test starts three runs, as Airflow does when it catches up after an outage.
 
 # %%
 # %%dag backfill_capped
@@ -219,44 +173,33 @@ def backfill_capped():
 
 backfill_capped()
 
-# %% [markdown]
-# **Predict.** Three runs of this DAG are active at once, as happens when it catches up after an outage.
-# What is the most exports that the API will get at once?
-#
-# <details><summary>Answer</summary>
-#
-# Twelve: 3 runs × 4. The default for this limit is called `max_active_tasks_per_dag`, but Airflow 3
-# counts it **per run**. If you said 4, you may have learned it on Airflow 2, where it was per DAG.
-#
-# </details>
+# %%
+lab.predict("three_runs")
 
 # %% anchor="per-run-limit"
 run = lab.run("backfill_capped", "backfill_capped", "backfill_capped")
 
-print(f"peak: {run.peak_concurrency} exports on {run.peak_load} API workers")
+run.timeline(limit=8)
+lab.explain("three_runs", run.peak_concurrency)
 
-# %% [markdown]
-# Count the cyan `running` bars of each run, then look at their sum underneath.
-
-# %%
-run.timeline(limit=8, title="max_active_tasks=4 is per run: three runs sent 12 exports at once")
-
-# %% [markdown]
-# Each run kept to its own four, and the API got three times its limit. The scheduler's tally,
-# `airflow.jobs.scheduler_job_runner:ConcurrencyMap`, is keyed by DAG *and run*. With the default
-# `max_active_runs` of 16, this "limit of 4" would allow 64 exports, if `parallelism` did not stop it
-# at 32.
+# %% [markdown] explains="three_runs"
+# In the plot, each run stays within its own limit, and the API gets three times its limit. The scheduler counts by DAG and run, in
+# `airflow.jobs.scheduler_job_runner:ConcurrencyMap`. The default `max_active_runs` is 16, so this setting
+# would allow 64 exports. Only `parallelism` would stop them at 32.
 #
 # | Limit | Default | Counts the active task instances |
 # |---|---|---|
 # | `max_active_tasks` | 16 | of one **run** of a DAG |
-# | `max_active_tis_per_dag` | none | of one **task**, across its runs |
-# | `parallelism` | 32 | under one **scheduler** |
+# | `max_active_tis_per_dag` | none | of one **task**, in all its runs |
+# | `parallelism` | 32 | of one **scheduler** |
 # | a pool | | that name it, in **any DAG** |
 #
-# So the reviewer's better reply is `max_active_tis_per_dag=4`, which does hold across runs. But then
-# another team writes a DAG that calls the same API, and no setting of yours can count theirs. Only a
-# pool belongs to no DAG. Here are two that share one: exports at 2 slots each, and lookups at 1.
+# `max_active_tis_per_dag=4` would work for this DAG. But no setting of your DAG can count another team's tasks.
+
+# %% [markdown]
+# ### Two DAGs, one API
+#
+# These two DAGs name the same pool. Together they need 3 × 2 + 10 = 16 API workers. The exports start first.
 
 # %%
 # %%dag sales_exports
@@ -292,31 +235,26 @@ def shelf_check():
 
 shelf_check()
 
-# %% [markdown]
-# Between them they want 3 × 2 + 10 = 16 workers. The exports start first.
-
 # %% anchor="two-dags-one-pool"
 lab.pools.set("api_inventory_shared", 8)
 run = lab.run("sales_exports", "shelf_check")
 
 print("peak load:", run.peak_load, "API workers")
-run.timeline(limit=8, title="Two DAGs in one pool: together they never pass 8 API workers")
+run.timeline(limit=8)
+
+# %% [markdown] folded=true
+# The exports took 6 slots, and the lookups took the other 2. After the exports ended, the lookups had all 8.
+# The teams did not have to divide the limit: each DAG can use the slots that the other leaves free.
 
 # %% [markdown]
-# The exports took 6 slots and the lookups filled the other 2. When the exports had finished, the
-# lookups had all 8. Nobody had to divide the limit between the teams: what one does not use, the
-# other gets.
-#
 # ## Exercise 1: protect the API
 #
-# You have inherited `restock`, which makes both lookups and exports. Its author knew about the limit of
-# 8 and set `max_active_tasks=8`. Meanwhile someone has "fixed" a slow night by growing the pool.
+# You have inherited `restock`, which makes lookups and exports. Someone has enlarged the pool to make a slow night faster.
 #
-# **Keep the API at 8 busy workers or fewer, without making a call wait while there is room for it.**
+# **Keep at most 8 API workers busy. No call may wait while the API has capacity for it.**
 #
-# The check runs your DAG, on its own `params`, beside a DAG of the finance team's that you cannot
-# edit. Theirs puts its exports in `api_inventory_shared`, at 2 slots each. Edit and run both of the
-# next two cells.
+# The check passes its own `params`. It also runs a DAG of the finance team, which you cannot edit. Finance's
+# exports take 2 slots each in `api_inventory_shared`. Edit and run both of the next two cells.
 
 # %% starter="protect_the_api"
 lab.pools.set("api_inventory_shared", 32)
@@ -348,14 +286,14 @@ def restock():
 restock()
 
 # %% [markdown] proof="protect_the_api"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="protect_the_api" anchor="unpooled-caller"
 lab.check("protect_the_api", force=True)
 
 # %% [markdown] answer="protect_the_api"
-# The pool gets the size of the limit. Both callers name it, and each claims what it uses.
-# `max_active_tasks` has nothing left to do.
+# The pool's size is the API's limit. Both tasks that call the API name the pool, and take one slot for each API worker.
+# `max_active_tasks` is no longer needed.
 
 # %% answer="protect_the_api"
 lab.pools.set("api_inventory_shared", 8)
@@ -390,7 +328,7 @@ restock()
 lab.check("protect_the_api")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("protect_the_api")
 # lab.check("protect_the_api", force=True).run.timeline(limit=8)
 # lab.solution("protect_the_api")
@@ -398,8 +336,8 @@ lab.check("protect_the_api")
 # %% [markdown]
 # ## 4. Two mistakes
 #
-# Pools have caught on at Copperpot, and on Wednesday the daily report joins one. The change has two mistakes
-# in it: one task misspells the pool, and the other asks for 10 of its 8 slots.
+# On Wednesday, the daily report begins to use the pool. The change has two mistakes.
+# `look_up` misspells the pool's name, and `export_day` asks for 10 of the pool's 8 slots.
 
 # %%
 # %%dag daily_report
@@ -426,81 +364,91 @@ def daily_report():
 
 daily_report()
 
-# %% [markdown]
-# **Predict.** The file has parsed without complaint. What becomes of `look_up`? Does it fail, fall
-# back to `default_pool`, or wait? And `export_day`?
-#
-# <details><summary>Answer</summary>
-#
-# Both wait, for ever. To the scheduler, a task that can never fit is a task that does not fit *yet*.
-#
-# </details>
-#
-# Run it, and look in the two lists where Airflow reports what is wrong with a DAG.
+# %%
+lab.predict("misspelt_pool")
+lab.predict("too_many_slots")
 
 # %% anchor="silent-slips"
 lab.pools.set("api_inventory_shared", 8)
 run = lab.run("daily_report")
+states = run.tries.groupby("task_id").state.last()
 
 print("the run is:   ", run.state)
 print("import errors:", lab.rest("GET", "/importErrors").json()["total_entries"])
 print("DAG warnings: ", lab.rest("GET", "/dagWarnings").json()["total_entries"])
-run.tries.set_index("task_id")[["state", "pool", "pool_slots"]].fillna("no state")
+lab.explain("misspelt_pool", states.get("look_up"))
+lab.explain("too_many_slots", states.get("export_day"))
 
-# %% [markdown]
-# `lab.run` came back only because it saw that nothing more could start. The run is `running`, the two
-# tasks are `scheduled`, and neither list has an entry. It would look the same next week.
-# Retries, `execution_timeout` and failure callbacks all concern a task that has
-# been queued, and these never are. `lab.why` shows the two blocked tasks, and the task that waits for them:
-
-# %%
-lab.why(run)
-
-# %% [markdown]
-# `lab.why` reads this stack's database. For your own Airflow, the course has the command
-# [`dag-triage why`](../triage/README.md), which needs only the REST API and the role Viewer. Section 9 runs it.
+# %% [markdown] explains="too_many_slots"
+# The run stays `running`, with no import error and no DAG warning. `lab.run` returned only because no more tasks could start.
+# Retries, `execution_timeout` and the tasks' failure callbacks do not help, because these tasks are never queued.
 #
-# Airflow itself reports nothing here, but it does answer if you ask about the right
-# task. Open a `scheduled` task in the UI, choose **Details**, and read **Dependencies Blocking Task From
-# Getting Scheduled**. The REST API has the same:
+# The second mistake can happen with no change to the DAG. If you shrink a pool, every task that needs more than the new size is blocked.
+
+# %% [markdown]
+# ### Find it with Airflow's own tools
+#
+# 1. Follow **Open in Airflow**, under the cell that started the run. Choose `look_up`, and read its state.
+# 2. Open its **Details** tab, and read the top of the page. Do the same for `export_day`.
+# 3. Open **Admin → Pools**, and compare the pools' names and sizes with those of the tasks.
+#
+# The REST API gives the same information as step 2:
 
 # %% anchor="blocking-reasons"
 tasks = f"/dags/daily_report/dagRuns/{run.tries.run_id[0]}/taskInstances"
 
 for task_id in ["look_up", "export_day"]:
-    for blocker in lab.rest("GET", f"{tasks}/{task_id}/dependencies").json()["dependencies"]:
-        print(f"{task_id}: {blocker['reason']}")
+    for each in lab.rest("GET", f"{tasks}/{task_id}/dependencies").json()["dependencies"]:
+        print(f"{task_id}: {each['reason']}")
+
+# %% [markdown] folded=true
+# The table **Dependencies Blocking Task From Getting Scheduled** gives the reason:
+#
+# ![The Details tab of the scheduled task look_up says that its pool does not exist.](../lessons/01_pools/images/task_details.png)
+#
+# The reason for `export_day` looks like a normal wait in a busy pool. Only **Admin → Pools** shows that
+# the pool has 8 slots in total.
 
 # %% [markdown]
-# Read the second answer with care. It is worded like the wait of any task in a busy pool, and only
-# **Admin → Pools** tells you that 8 is all the slots there will ever be.
-#
-# The one place where Airflow speaks up unasked is the scheduler's own log. Alert on these two lines. The
-# second appears only while the pool has a free slot.
+# Also search the scheduler's log for the word `pool`. The helper `pool_warnings` does that here.
 
-# %% anchor="scheduler-log-lines"
+# %% helper=true
+# Helper: defines pool_warnings(), which searches the scheduler's log. Run it. You need not read it.
 import re
 
-log = lab.logs("scheduler")
-print(re.findall(r"Tasks using non-existent pool .* will not be scheduled", log)[-1])
-print(re.findall(r"Requested pool slots .* for pool: \w+", log)[-1])
+
+def pool_warnings():
+    log = lab.logs("scheduler")
+    for pattern in [
+        r"Tasks using non-existent pool .* will not be scheduled",
+        r"Requested pool slots .* for pool: \w+",
+    ]:
+        print(*re.findall(pattern, log)[-1:])
+
+
+# %% anchor="scheduler-log-lines"
+pool_warnings()
+lab.why(run)
+
+# %% [markdown] folded=true
+# These two log lines are the only reports that Airflow makes by itself, so alert on them. The second appears only
+# while the pool has a free slot. `lab.why` shows the two blocked tasks, and the task that waits for them.
 
 # %% [markdown]
-# The second mistake can also happen with no change to the DAG. Shrink a pool during an incident, and every task
-# that is larger than the new size is stranded in just this way.
+# `lab.why` works only in this course. At work, use [`dag-triage why`](../triage/README.md), which needs only the
+# REST API and the role Viewer. Also print [the one-page checklist](../docs/task-will-not-start.md).
 #
-# ## Exercise 2: the stuck stocktake
+# ## Exercise 2: the stocktake
 #
-# The quarterly `stocktake` has been `running` since last night and has not made one call.
-# **Find out why, and get it to finish.** The API's limit is still 8 workers, finance's DAG is still
-# running beside yours, and no call should wait while there is room.
+# The quarterly `stocktake` started last night, and the API has received no call from it.
+# **Find the cause, and make the run finish.** The rules of exercise 1 still apply, and finance's DAG still runs.
 #
-# Run the next three cells, then diagnose as you would at work: follow **Open in Airflow**, or use
-# `lab.rest`. Keep `lab.why(run)` for confirming what you found. The quickest fix is not the right one.
+# Run the next three cells. Diagnose the run with the UI or `lab.rest`, and then confirm with `lab.why(run)`.
+# The quickest fix is not the right one.
 
 # %% starter="stuck_stocktake"
 for name in lab.pools.table().index.drop("default_pool"):
-    lab.pools.delete(name)  # so that running this again undoes any fix you have tried
+    lab.pools.delete(name)  # this undoes any change that you made to the pools
 lab.pools.set("api_inventory_shared", 8)
 
 # %% starter="stuck_stocktake"
@@ -508,7 +456,7 @@ lab.pools.set("api_inventory_shared", 8)
 from airflow.providers.http.hooks.http import HttpHook
 from airflow.sdk import dag, task
 
-# A recount must have the API to itself, so it takes the whole pool.
+# No other call may run during a recount, so it takes the whole pool.
 WHOLE_POOL = 16
 
 
@@ -537,21 +485,21 @@ stocktake()
 
 # %%
 run = lab.run("stocktake")
-run.tries.groupby(["task_id", "state"], dropna=False).size().rename("instances").to_frame()
+run.tries.fillna({"state": "no state"}).groupby(["task_id", "state"]).size().to_frame("instances")
 
 # %%
 # Your diagnosis goes here.
 
 # %% [markdown] proof="stuck_stocktake"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="stuck_stocktake"
 lab.check("stuck_stocktake", force=True)
 
 # %% [markdown] answer="stuck_stocktake"
-# There are two causes. `look_up` names a pool that lacks its last letter, and
-# `WHOLE_POOL` dates from a time when the pool was larger. Both belong in the DAG: creating the
-# misspelt pool, or growing the real one to 16, would let more than 8 workers' worth through.
+# There are two causes. In `look_up`, the last letter of the pool's name is missing. And `WHOLE_POOL` was set when the
+# pool was larger. Fix both in the DAG. If you created the misspelt pool, or enlarged the real pool to 16,
+# Airflow could keep more than 8 API workers busy.
 
 # %% answer="stuck_stocktake"
 # %%dag stocktake
@@ -571,7 +519,7 @@ def stocktake():
     def look_up(sku):
         HttpHook("GET", "inventory_api").run(f"/stock/{sku}")
 
-    # A recount keeps 8 of the API's workers busy.
+    # A recount keeps 8 API workers busy.
     @task(pool=POOL, pool_slots=8)
     def recount():
         HttpHook("POST", "inventory_api").run("/recount")
@@ -589,19 +537,19 @@ stocktake()
 lab.check("stuck_stocktake")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("stuck_stocktake")
 # lab.solution("stuck_stocktake")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production**, at the end.
 #
 # # Going further
 #
 # ## 5. Resize a pool while it is in use
 #
-# A pool's size is a row in the database, and the scheduler reads it on every loop. That makes it
-# the lever to reach for in an incident: it needs no deployment and no restart.
+# A pool's size is a row in the database, and the scheduler reads that row in every loop. So you can
+# resize a pool during an incident, with no deployment and no restart.
 
 # %%
 # %%dag long_backfill
@@ -621,70 +569,111 @@ def long_backfill():
 long_backfill()
 
 # %% [markdown]
-# **Predict.** Four exports are running in a pool of 8. Checkout is in trouble, so you cut the pool
-# to 2. How many exports are running a moment later?
+# The experiment changes the pool from 4 slots to 8, 2, 0 and 8 again, all in one run. It uses two helpers:
 #
-# <details><summary>Answer</summary>
+# - `resize` sets the pool's size, and waits until the scheduler has reacted.
+# - `next_wave` lets the API answer any calls that it holds, and waits in the same way.
 #
-# Still four. A pool decides what may *start*. It never stops a task that has started.
-#
-# </details>
-#
-# The next cell takes the pool from 4 slots to 8, 2, 0 and back to 8, all in one run.
-# `run.settle()` waits until the scheduler has reacted to a change. `run.step()` lets the calls in
-# flight finish, and then does the same.
+# Both print the number of exports that are running afterwards.
 
 
-# %% anchor="resize-in-use"
+# %% helper=true
+# Helper: defines resize() and next_wave(). Run it. You need not read it.
 def resize(slots):
     lab.pools.set("api_inventory_shared", slots)
     run.settle()
-    print(f"pool set to {slots}:      {run.in_flight} running")
+    print(f"pool set to {slots}:    {run.in_flight} running")
+    return run.in_flight
 
 
-def finish_running_exports():
+def next_wave():
     run.step()
-    print(f"  after those finish: {run.in_flight} running")
+    print(f"  next wave:      {run.in_flight} running")
 
 
+# %%
+lab.predict("shrink_the_pool")
+
+# %% anchor="resize-in-use"
 lab.pools.set("api_inventory_shared", 4)
 run = lab.trigger("long_backfill")
-print(f"pool starts at 4:   {run.in_flight} running")
+print(f"pool starts at 4: {run.in_flight} running")
 
 resize(8)
-resize(2)
-finish_running_exports()
+after_shrinking = resize(2)
+next_wave()
 resize(0)
-finish_running_exports()
+next_wave()
 resize(8)
 run.wait()
 
-print(f"\n{run.state}: {len(run.tries)} tries for 9 exports, all {set(run.tries.state)}")
+print(f"\nthe run is: {run.state}, with {len(run.tries)} tries for 9 exports")
+run.timeline(limit="api_inventory_shared", title="How does the load follow the pool's size?")
+lab.explain("shrink_the_pool", after_shrinking)
+
+# %% [markdown] explains="shrink_the_pool"
+# The dashed line is the pool's size. When it rises, more tasks start immediately. When it falls, the load stays
+# above the line until the running tasks end. No export was killed or repeated. A real export can take an hour.
+# So if the load must fall now, you must also clear or fail the running tasks.
+#
+# A size of 0 closes the pool. No task failed, and no retry was used. So close a pool to keep
+# every DAG away from one resource during maintenance. Write down the old size first, because Airflow will not
+# remind you to open the pool again. Any `dagrun_timeout` continues to count meanwhile (section 8).
+# A size of -1 removes the limit.
 
 # %% [markdown]
-# No export was killed or repeated. Here is the same run, with the pool's size as the line.
+# ## 6. `parallelism` and `default_pool`
+#
+# These two limits apply to every DAG that names no pool. Can either of them protect the API?
+#
+# ### `parallelism`
+#
+# Someone wants the backfill to finish sooner. They raise `max_active_tasks` to 100, and ask for 40 days.
 
 # %%
-run.timeline(
-    limit="api_inventory_shared",
-    title="Growing a pool acts at once; shrinking it waits for running tasks to finish",
-)
+# %%dag backfill_wide
+from datetime import date, timedelta
+
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+
+@dag(max_active_tasks=100)
+def backfill_wide():
+    @task
+    def export_day(day):
+        HttpHook("GET", "inventory_api").run(f"/exports/{day}")
+
+    export_day.expand(day=[str(date(2026, 3, 1) + timedelta(n)) for n in range(40)])
+
+
+backfill_wide()
+
+# %% anchor="parallelism-limit"
+run = lab.trigger("backfill_wide")
+reasons = lab.why(run)
+
+print("exports in flight:", run.in_flight)
+run.stop()
+reasons.drop(columns="detail")
+
+# %% tags=["nbval-ignore-output"]
+print(*reasons.detail)  # depends on the executor
+
+# %% [markdown] folded=true
+# The next limit is `[core] parallelism`, which is 32. The backfill now keeps 64 API workers busy. It also uses all
+# 32 of Airflow's worker processes, so no other DAG can run.
+#
+# The other eight tasks are `queued`, not `scheduled`. The scheduler is designed to stop queueing tasks when
+# its executor is full. But in Airflow 3.3.2, `airflow.executors.local_executor:LocalExecutor` does not
+# count the tasks that it has given to its worker processes, so it never appears full. The limit holds only because
+# there are 32 worker processes, and each extra task waits for one. With Celery, in lab 11, the extra tasks stay `scheduled`.
 
 # %% [markdown]
-# When the dashed line rises, the load follows at once. When it falls, the load stays *above* it until
-# those tasks end by themselves. With real exports that could be an hour, so if the API needs relief
-# now, you must also clear or fail the running tasks.
+# ### `default_pool`
 #
-# At 0 the pool is closed. Nothing failed and no retry was spent, which makes this the way to hold
-# every DAG off one resource for a maintenance window. Note the old size first: Airflow will not
-# remind you to open the pool again, and any `dagrun_timeout` keeps counting meanwhile (section 8).
-# A size of -1 does the opposite, and lifts the limit.
-#
-# ## 6. `default_pool`
-#
-# A task that names no pool is in `default_pool`, which has 128 slots. It is tempting to protect the API
-# by shrinking that, since it needs no change to any DAG. Try it, with an unpooled backfill and a DAG
-# that has nothing to do with the API.
+# A task that names no pool is in `default_pool`. You could try to protect the API by shrinking
+# that pool, because this needs no change to any DAG. The test runs a backfill that names no pool, and a second DAG.
 
 # %%
 # %%dag old_backfill
@@ -719,68 +708,67 @@ def send_receipts():
 
 send_receipts()
 
-# %% [markdown]
-# **Predict.** With `default_pool` at 4 slots, the API is safe from the backfill. Who pays for that?
-#
-# <details><summary>Answer</summary>
-#
-# Every other task that names no pool, in every DAG. Here, the customers who wait for a receipt.
-#
-# </details>
+# %%
+lab.predict("small_default_pool")
 
 # %% anchor="shrunken-default-pool"
 lab.pools.set("default_pool", 4)
 try:
     run = lab.trigger("old_backfill", "send_receipts")
+    states = run.tries.groupby("task_id").state.last()
     reasons = lab.why(run)
     run.stop()
 finally:
     lab.pools.set("default_pool", 128)
 
-print("peak load on the API:", run.peak_load, "workers")
-reasons
+print("peak load:", run.peak_load, "API workers")
+display(reasons)
+lab.explain("small_default_pool", states.get("send"))
+
+# %% [markdown] explains="small_default_pool"
+# The API is within its limit, but customers get no receipts until a slot is free.
+# `default_pool` stands for no resource, so it has no correct size. At 128, it allows more tasks than
+# this Airflow has worker processes. At a size that protects the API, unrelated DAGs wait for each other.
+#
+# So adopt this rule: **name a pool on every task**, even on a task that only computes. You can then control the load on each
+# resource separately. A task in `default_pool` is then always a mistake, and you can search for it.
+# Without the rule, one task that overloads the API looks the same as hundreds of harmless tasks.
 
 # %% [markdown]
-# The API is at its limit, and the receipts are stuck behind a backfill with which they share nothing.
-# `default_pool` stands for no resource, so no size is right for it. At 128 it lets more run than
-# this Airflow has workers. Shrink it far enough to protect the API, and unrelated DAGs queue behind each other.
+# ## 7. Four ways to create a pool, and how to name it
 #
-# That is the case for a house rule: **name a pool on every task**, even on tasks that only compute. Each
-# resource then has a lever of its own. And a task in `default_pool` can only be one whose author forgot,
-# which you can search for. Without the rule, the one unpooled caller that will swamp the API looks just
-# like hundreds of harmless tasks.
+# A DAG can only name a pool. You must create the pool separately, before you deploy the DAG.
 #
-# ## 7. Four ways to make a pool, and what to call it
+# Name a pool **`<resource>_<instance>_<class>`**: the kind of resource, which one, and the
+# class of work. `api_inventory_shared` is for all work on the inventory API.
+# `postgres_orders_write` is for writes to the orders database. Airflow does not enforce this convention. It has three benefits:
 #
-# A DAG can only name a pool. Something else has to create it, before the DAG arrives.
+# - Related pools are next to each other in a sorted list.
+# - One pattern selects all the pools of a resource in a dashboard.
+# - The engineer on call can see what a resize will affect.
 #
-# Name it **`<resource>_<instance>_<class>`**: the kind of thing that it protects, which one, and for
-# which class of work. `api_inventory_shared` is the inventory API, for all work alike;
-# `postgres_orders_write` is writes to the orders database. This is a convention, and Airflow does not
-# enforce it. It makes related pools sort together, lets one pattern select a whole resource in a
-# dashboard, and tells whoever is on call what a resize will hit. Pools in front of one resource add
-# up, so their sizes have to be chosen together. Name one after a team or a DAG, and nobody will notice.
+# The pools of one resource add up, so you must choose their sizes together. If a pool is named after a team or a DAG,
+# nobody sees that it shares a resource with other pools.
 #
-# **In the UI,** which is right for an incident. Open **Admin → Pools**, choose **Add Pool**, and make
+# **In the UI.** Use this during an incident. Open **Admin → Pools**, choose **Add Pool**, and create
 # `api_payments_refunds` with 2 slots. It will be in the table at the end of this section.
 
 # %%
 lab.ui()
 
 # %% [markdown]
-# **With the CLI.** The description is not optional. The same command resizes a pool, whatever it prints.
-# It takes a few seconds, nearly all of them spent importing Airflow.
+# **With the CLI.** The description is required. The same command resizes a pool, although it still prints `created`.
+# It takes a few seconds, mostly to import Airflow.
 
 # %%
 print(lab.cli("airflow pools set postgres_orders_write 6 'Writers to the orders database'"))
 
 # %% [markdown]
-# **Through the REST API,** which is what the UI and `lab.pools` use, and often all that a managed
-# Airflow offers. Creating a pool is plain. Changing one has a trap, which you do not want to meet
-# during an incident: `PATCH` with only the new size is refused.
+# **Through the REST API.** The UI and `lab.pools` use it, and a managed Airflow often offers nothing else.
+# Try a resize before you need one in an incident, because Airflow refuses a `PATCH` that has only the new size.
 
 # %% anchor="patch-refused"
-lab.pools.delete("postgres_orders_read")  # so that this cell can be run twice
+lab.pools.delete("postgres_orders_read")  # so that this cell can run twice
 created = lab.rest("POST", "/pools", json={"name": "postgres_orders_read", "slots": 10})
 print("create:", created.status_code)
 
@@ -790,39 +778,40 @@ missing = [problem["loc"][-1] for problem in refused.json()["detail"]]
 print("resize, with only the size:", refused.status_code, "missing", missing)
 
 whole = {"name": "postgres_orders_read", "slots": 14, "include_deferred": False}
-print("resize, with those as well:", lab.rest("PATCH", path, json=whole).status_code)
+print("resize, with all the fields:", lab.rest("PATCH", path, json=whole).status_code)
 
 # %% [markdown]
-# It wants the pool's name again, and `include_deferred`, which says whether a task keeps its slots while
-# it waits in the triggerer. Send the value that the pool already has. The CLI does not even ask: `set`
-# and `import` switch it off unless you say otherwise. `default_pool` is the exception, and takes the size
+# The request also needs the pool's name and `include_deferred`. That field says whether a task keeps its slots while
+# it waits in the triggerer. Send the value that the pool already has. The CLI's `set` and `import` do not require
+# the field: they switch it off unless you give it. `default_pool` is an exception. It accepts the size
 # alone if you add `?update_mask=slots`. These rules are in
 # `airflow.api_fastapi.core_api.services.public.pools:update_orm_from_pydantic`.
 #
-# **From a file,** which is right for everything but an incident. The file lives beside the DAGs, is
-# reviewed like them, and is imported by each deployment. `airflow pools export` writes the same format.
+# **From a file.** Use this for every change outside an incident. Keep the file beside the DAGs,
+# review it like code, and import it in each deployment. `airflow pools export` writes the same format.
 
 # %% anchor="import-undoes-resize"
 pools_file = """{
     "api_inventory_shared": {"slots": 8, "description": "API workers", "include_deferred": false},
     "postgres_users_read": {"slots": 5, "description": "Connections", "include_deferred": false}
 }"""
-lab.pools.set("api_inventory_shared", 2)  # as someone left it after last night's incident
+lab.pools.set("api_inventory_shared", 2)  # its size after last night's incident
 
 print(lab.cli("airflow pools import pools.json", files={"pools.json": pools_file}))
 lab.pools.table()[["slots"]]
 
+# %% [markdown] folded=true
+# The import set `api_inventory_shared` back to 8. So **the next deployment undoes
+# an emergency resize**, unless you also change the file. The pools that are not in the file
+# still exist, because an import never deletes a pool.
+
 # %% [markdown]
-# Two things to notice. The import put `api_inventory_shared` back to 8, so **the next deployment undoes
-# an emergency resize** unless you change the file as well. And the pools that the file does not
-# mention are still there: an import never deletes.
-#
 # ## Exercise 3: name every pool
 #
-# Copperpot now wants a pool named on every task, and `reorder` is the last DAG without.
+# Copperpot now requires every task to name a pool. `reorder` is the last DAG that does not.
 # **Leave none of its tasks in `default_pool`.**
 #
-# - The API stays at 8 workers or fewer, beside finance's DAG, and no call waits while there is room.
+# - Your DAG and finance's together keep at most 8 API workers busy. No call waits while the API has capacity for it.
 # - A task that does not call the API must not take the API's slots.
 # - Any pool that you create is named `<resource>_<instance>_<class>`, like `postgres_orders_write`.
 # - Every task keeps its id and still runs.
@@ -861,17 +850,17 @@ def reorder():
 reorder()
 
 # %% [markdown] proof="name_every_pool"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="name_every_pool"
 lab.check("name_every_pool", force=True)
 
 # %% [markdown] answer="name_every_pool"
-# The tasks that only compute use Airflow's own workers, so that is the resource their pool is named
-# for. `default_args` puts every task in it, and the one caller of the API overrides that.
+# The tasks that only compute use Airflow's worker processes, so their pool is named after that resource.
+# `default_args` puts every task in this pool. `fetch_stock` calls the API, so it names the API's pool instead.
 
 # %% answer="name_every_pool"
-lab.pools.set("compute_workers_light", 16, description="Short tasks that use only a worker")
+lab.pools.set("compute_workers_light", 16, description="Short tasks that use only a worker process")
 
 # %% answer="name_every_pool"
 # %%dag reorder
@@ -906,16 +895,17 @@ reorder()
 lab.check("name_every_pool")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("name_every_pool")
 # lab.solution("name_every_pool")
 
 # %% [markdown]
-# ## 8. A time limit for the whole run
+# ## 8. A timeout for the whole run
 #
-# A task in a misspelt pool waits for ever, and no timeout of the task applies. `dagrun_timeout` limits the
-# whole run instead. Here `look_up` can never start, and `export_day` is a healthy task that takes long.
-# Each failure callback calls the API, so that the API's log shows which of them ran.
+# `execution_timeout` limits one try of one task. `dagrun_timeout` limits the whole run.
+#
+# Here `look_up` has the misspelt pool of section 4. `export_day` is a healthy task, but the API holds its call for longer than the timeout.
+# Each failure callback calls the API, so the API's log shows which callbacks ran. The helper `callbacks` reads that log.
 
 # %%
 # %%dag bounded_report
@@ -949,38 +939,39 @@ def bounded_report():
 
 bounded_report()
 
-# %% [markdown]
-# **Predict.** The API is still holding the export when the 8 seconds end. In what state do the two tasks
-# end, and which callbacks run?
-#
-# <details><summary>Answer</summary>
-#
-# Both are `skipped`, even the one that was running. Only the DAG's callback runs.
-#
-# </details>
 
+# %% helper=true
+# Helper: defines callbacks(), which names the callbacks that ran. Run it. You need not read it.
+def callbacks(since):
+    calls = lab.calls().path.items()
+    paths = {path for second, path in calls if second > since and path.endswith("-callback")}
+    names = sorted(path.removeprefix("/stock/").removesuffix("-callback") for path in paths)
+    return " and ".join(names)
+
+
+# %%
+lab.predict("state_at_the_timeout")
+lab.predict("which_callbacks")
 
 # %% anchor="run-timeout"
-def callbacks():
-    calls = lab.calls().path.items()
-    return sorted(path for second, path in calls if second > began and path.endswith("-callback"))
-
-
 lab.pools.set("api_inventory_shared", 8)
 began = lab.clock()
 run = lab.trigger("bounded_report")
-lab.watch(lambda: {"paged": bool(callbacks())}, until=lambda reading: reading["paged"])
+lab.watch(lambda: {"paged": bool(callbacks(began))}, until=lambda reading: reading["paged"])
+states = run.tries.groupby("task_id").state.last()
 
 print("the run is:", run.state)
-print("callbacks: ", callbacks())
-run.tries.set_index("task_id").sort_index()[["state"]]
+display(states.to_frame())
+lab.explain("state_at_the_timeout", states.get("export_day"))
+lab.explain("which_callbacks", callbacks(began))
+
+# %% [markdown] explains="which_callbacks"
+# So `dagrun_timeout` can page someone about a blocked task, if the callback is on the DAG. The tasks' retries were not used.
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._schedule_dag_run` cannot distinguish a stuck run from a slow one.
+# The time that tasks wait for a pool also counts towards the timeout.
 
 # %% [markdown]
-# The run failed, so someone can be paged. But no task failed, so no retry and no task's callback ran.
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._schedule_dag_run` marks **every unfinished task** as
-# `skipped`. It cannot tell a stuck run from a slow one, and time spent waiting for a pool counts too.
-#
-# ## 9. Waits that no pool causes, and a tool for your own Airflow
+# ## 9. Clear an earlier run
 #
 # `month_to_date` adds each day's sales to the total of the day before. So its task has `depends_on_past=True`:
 # it starts only when it has succeeded in the previous run. The DAG also allows one run at a time.
@@ -1004,15 +995,10 @@ month_to_date()
 
 # %% [markdown]
 # The run for 1 March fails, because its sales file is late. The run for 2 March starts, and waits for it.
-# Then the file arrives, so the engineer on call clears the failed run. The cell below does all of this.
-#
-# **Predict.** After the clear, in what state are the two runs?
-#
-# <details><summary>Answer</summary>
-#
-# 1 March stays `queued`, and 2 March stays `running`. Neither will ever finish.
-#
-# </details>
+# Then the file arrives, so the engineer on call clears the failed run. The experiment does all of this.
+
+# %%
+lab.predict("after_the_clear")
 
 # %% anchor="cleared-run-deadlock"
 first = lab.run("month_to_date", logical_date="2026-03-01").tries.run_id[0]
@@ -1021,22 +1007,31 @@ lab.rest("POST", f"/dags/month_to_date/dagRuns/{first}/clear", json={"dry_run": 
 
 runs = lab.attach("month_to_date")  # every run of the DAG, whoever started it
 runs.wait()
-lab.sql("SELECT logical_date::date, state FROM dag_run WHERE dag_id = 'month_to_date' ORDER BY 1")
+query = "SELECT logical_date::date, state FROM dag_run WHERE dag_id = 'month_to_date' ORDER BY 1"
+table = lab.sql(query)
+
+display(table)
+lab.explain("after_the_clear", table.state.get(0))
+
+# %% [markdown] explains="after_the_clear"
+# The run for 2 March stays `running`. Neither run will ever finish, and Airflow's UI shows no error.
 
 # %% [markdown]
-# Airflow's UI shows no error for these runs. Now ask dag-triage. `lab.triage` runs the command as you would at
-# work: it has only Airflow's address, and the password of a user who cannot change anything.
+# ### Ask dag-triage
+#
+# `lab.triage` runs [dag-triage](../triage/README.md) as you would run it at work. The command has only Airflow's address, and the
+# password of a Viewer, who cannot change anything.
 
 # %% tags=["nbval-ignore-output"]
 print(lab.triage("dag-triage why month_to_date").stdout)
 
+# %% [markdown] folded=true
+# dag-triage finds the deadlock, and says how to end it. Mark the newer run as failed, so that the older run can start.
+# Then clear the newer run.
+
 # %% [markdown]
-# Each run waits for the other. The cleared run needs the one place that `max_active_runs` allows. The
-# newer run has that place, and needs the cleared run to succeed first. This is a **deadlock**.
-#
-# To end it, mark the newer run as failed, so that the older one can start. Then clear the newer run.
-# dag-triage's exit code tells a script the result: 1 if some wait will never end, 0 if all will,
-# 3 if it cannot tell, and 2 after an error.
+# The next cell follows dag-triage's advice, through the REST API. It also prints the command's exit code, which is for scripts:
+# 1 if some wait will never end, 0 if every wait will end, 3 if it cannot tell, and 2 after an error.
 
 # %% anchor="end-the-deadlock"
 print("exit code before:", lab.triage("dag-triage why month_to_date").returncode)
@@ -1051,35 +1046,141 @@ print("the runs are:    ", runs.state)
 print("exit code after: ", lab.triage("dag-triage why month_to_date").returncode)
 
 # %% [markdown]
-# dag-triage knows [other waits of this kind](../triage/README.md#the-causes), which this lab does not run:
+# dag-triage also explains [other waits that no pool causes](../triage/README.md#the-causes). This lab does not run them:
 #
 # - With `wait_for_downstream`, the task and the tasks directly after it must have succeeded in the previous run.
 # - A run does not start before its `run_after`, and its tasks do not start before its logical date.
 # - A backfill that you create in Airflow's UI has its own `max_active_runs`, separate from the DAG's.
 #
-# A Viewer cannot see every limit. For example, `parallelism` is in Airflow's configuration. Then dag-triage
+# A Viewer cannot see every limit. For example, `parallelism` is in Airflow's configuration. In that case dag-triage
 # says `unknown`, and lists the possible causes.
 #
+# ## Exercise 4: write a DAG from an empty cell
+#
+# The auditors need a new DAG. **Write `stock_audit`.** Use the connection `inventory_api`.
+#
+# - The DAG has two params: `skus`, a list of products, and `days`, a list of dates such as `"2026-03-01"`.
+# - It sends one `GET /stock/{sku}` for each product, and one `GET /exports/{day}` for each day.
+# - After all those calls have ended, it sends one `POST /recount`.
+# - Your DAG and finance's together keep at most 8 API workers busy. The table at the top of this lab has the cost of each call.
+# - No lookup or export waits while the API has capacity for it.
+# - No task is in `default_pool`, and only tasks that call the API take the API's slots. Name any new pool `<resource>_<instance>_<class>`.
+#
+# The check passes its own two lists, and runs finance's DAG at the same time. Finance's exports take 2 slots each in
+# `api_inventory_shared`. The check reads the API's log, and the pool and slots of each task that ran.
+
+# %% starter="pool_from_scratch"
+lab.pools.set("api_inventory_shared", 8)
+# Create any other pool that you need here.
+
+# %% starter="pool_from_scratch"
+# Replace this comment with your DAG. The first line of the cell must be: %%dag stock_audit
+
+# %% [markdown] proof="pool_from_scratch"
+# A typical first attempt puts every task in the API's pool, and sets no `pool_slots`. It fails the check:
+
+# %% proof="pool_from_scratch"
+# %%dag stock_audit
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+
+@dag(
+    params={"skus": ["kettle", "wok"], "days": ["2026-03-01"]},
+    default_args={"pool": "api_inventory_shared"},
+)
+def stock_audit():
+    @task
+    def listed(key, params):
+        return params[key]
+
+    @task
+    def look_up(sku):
+        HttpHook("GET", "inventory_api").run(f"/stock/{sku}")
+
+    @task
+    def export_day(day):
+        HttpHook("GET", "inventory_api").run(f"/exports/{day}")
+
+    @task
+    def recount():
+        HttpHook("POST", "inventory_api").run("/recount")
+
+    [look_up.expand(sku=listed("skus")), export_day.expand(day=listed("days"))] >> recount()
+
+
+stock_audit()
+
+# %% proof="pool_from_scratch"
+lab.check("pool_from_scratch")
+
+# %% [markdown] answer="pool_from_scratch"
+# Each task that calls the API takes one slot for each API worker. `listed` only computes, so it has another pool.
+# A dependency makes the recount wait for the other calls.
+
+# %% answer="pool_from_scratch"
+lab.pools.set("compute_workers_light", 16, description="Short tasks that use only a worker process")
+
+# %% answer="pool_from_scratch"
+# %%dag stock_audit
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+POOL = "api_inventory_shared"
+
+
+@dag(params={"skus": ["kettle", "wok"], "days": ["2026-03-01"]})
+def stock_audit():
+    @task(pool="compute_workers_light")
+    def listed(key, params):
+        return params[key]
+
+    @task(pool=POOL)
+    def look_up(sku):
+        HttpHook("GET", "inventory_api").run(f"/stock/{sku}")
+
+    @task(pool=POOL, pool_slots=2)
+    def export_day(day):
+        HttpHook("GET", "inventory_api").run(f"/exports/{day}")
+
+    @task(pool=POOL, pool_slots=8)
+    def recount():
+        HttpHook("POST", "inventory_api").run("/recount")
+
+    lookups = look_up.expand(sku=listed("skus"))
+    exports = export_day.expand(day=listed("days"))
+    [lookups, exports] >> recount()
+
+
+stock_audit()
+
+# %% passes="pool_from_scratch"
+lab.check("pool_from_scratch")
+
+# %%
+# For help, remove the # from one of these lines and run the cell.
+# lab.hint("pool_from_scratch")
+# lab.solution("pool_from_scratch")
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Give each shared resource a pool,** sized by its owner's limit. Say in the description what one slot
-#   stands for.
+# - **Give each shared resource a pool.** Its size is the owner's limit. Say in the description what one slot stands for.
 # - **Name a pool on every task,** and set `pool_slots` to what the task uses.
-# - **Do not rely on `max_active_tasks`** to protect anything outside Airflow. It is per run.
-# - **Keep the pools in a file** under review, and import it before the DAGs that need it.
-# - **Keep each pool's name in one constant.** A misspelt import fails loudly; a misspelt string waits.
-# - **Set `dagrun_timeout`,** which turns a run that waits for ever into one that fails. It also stops running
-#   tasks, so set it well above the longest healthy run, including the wait for pools. Put the failure
-#   callback on the DAG, because the tasks are *skipped*.
-# - **Alert on the two log lines** from section 4.
-# - **Set up [dag-triage](../triage/README.md) before you are paged,** and run `dag-triage why` first when you are.
+# - **Do not use `max_active_tasks` to protect a resource.** It counts each run separately.
+# - **Keep the pools in a reviewed file,** and import it before you deploy the DAGs.
+# - **Keep each pool's name in one constant.** A misspelt constant raises an error, but a misspelt string only blocks the task.
+# - **Set `dagrun_timeout`,** so that a stuck run fails. It also stops running tasks, so set it well above the longest
+#   healthy run. Put the failure callback on the DAG, because the tasks are `skipped`.
+# - **Alert on the two log lines** of section 4.
+# - **Set up [dag-triage](../triage/README.md), and print [the checklist](../docs/task-will-not-start.md),** before you are paged.
 # - **Before you shrink a pool,** find its largest `pool_slots`. Afterwards, change the file too.
 #
 # ```json
 # {
 #   "api_inventory_shared": {
 #     "slots": 8,
-#     "description": "One slot is one worker of the inventory API. Ask checkout before you raise it.",
+#     "description": "One slot is one API worker. Ask the checkout team before you raise it.",
 #     "include_deferred": false
 #   }
 # }
@@ -1100,20 +1201,19 @@ print("exit code after: ", lab.triage("dag-triage why month_to_date").returncode
 #     def export_day(day): ...
 # ```
 #
-# **How this lab differs from your installation.** The limits of 16, 32 and 128 are Airflow's defaults,
-# and a managed service may set others. The tidy waves come from the API's gate; real calls end at
-# different times, and each freed slot is refilled as it comes. An idle scheduler here looks again after
-# a fraction of a second, and by default after 1 second.
+# **How this lab differs from your installation.** The limits 16, 32 and 128 are Airflow's defaults,
+# and a managed service may set others. The waves come from the gate: real calls end at
+# different times, and each free slot is reused immediately. Here an idle scheduler looks for work again after
+# a fraction of a second. The default is 1 second.
 #
-# **What a pool does not do.** It limits how many calls are in flight, not how many are made in a minute.
-# And it counts only the tasks of one Airflow installation: the checkout's own calls, and those of your
-# staging environment, come on top.
+# **What a pool does not do.** It limits the calls in flight, not the calls in a minute.
+# It counts only the tasks of one Airflow installation, not the calls of the checkout or of your staging environment.
 #
-# **Pools for Spark and GPUs** follow the same rule, but no lab runs them. Let one slot be one Spark executor or one
-# GPU, and set `pool_slots` to the most that the job can take. The pool only counts: it does not choose a machine
-# or a GPU, and it does not stop a job from taking more. It also frees the slots when the task ends, so the task
+# **Pools for Spark and GPUs** work in the same way, but no lab runs them. Let one slot be one Spark executor or one
+# GPU, and set `pool_slots` to the most that the job can take. The pool does not choose a machine
+# or a GPU, and does not stop a job from taking more. It frees the slots when the task ends, so the task
 # must wait for its job. If the task defers while it waits, the pool needs `include_deferred` (lab 07).
 #
-# **On Airflow 2** pools work the same, and three things around them differ. `max_active_tasks` bounds a DAG across all of
-# its runs. A missing pool raises a DAG warning. And tasks beyond `parallelism` stay `scheduled`, on the LocalExecutor too.
-# Lab 13 runs the first two side by side.
+# **On Airflow 2** pools work in the same way, with three related differences. `max_active_tasks` counts all the
+# runs of a DAG together. A missing pool raises a DAG warning. Tasks above `parallelism` stay `scheduled`, on the LocalExecutor too.
+# Lab 13 shows the first two.

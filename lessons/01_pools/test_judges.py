@@ -1,5 +1,7 @@
 """Lab 01's judges, on records."""
 
+from dataclasses import replace
+
 import pytest
 
 import records
@@ -62,19 +64,35 @@ def name_every_pool(write_order=None, **change):
     return checks.judge_name_every_pool(record, SKUS)
 
 
+def pool_from_scratch(recount=None, lists="compute_workers_light", **change):
+    """The recount comes after the DAG's other calls and finance's."""
+    last = {"dag_id": "stock_audit", "pool": POOL, "pool_slots": 8, "scheduled": 2.9}
+    tries = [
+        records.one_try(dag_id="stock_audit", task_id="listed", pool=lists),
+        records.one_try(task_id="recount", **last | (recount or {})),
+    ]
+    record = beside_finance("stock_audit", [*LOOKUPS[:2], *EXPORTS[:3]], tries=tries, **change)
+    call = records.call("/recount", dag_id="stock_audit", task_id="recount", workers=8, wave=9)
+    record = replace(record, calls=(*record.calls, call))
+    return checks.judge_pool_from_scratch(record, SKUS[:2], DAYS[:3])
+
+
 @pytest.mark.parametrize(
     ("judge", "words"),
     [
         (protect_the_api, "All 12 calls were made"),
         (stuck_stocktake, "All 11 calls were made"),
-        (name_every_pool, "had room. Every task named a pool that suits it."),
+        (name_every_pool, "capacity for it. Every task named a suitable pool."),
+        (pool_from_scratch, "The recount came last"),
     ],
 )
 def test_a_run_that_keeps_the_api_full_passes(judge, words):
     assert words in judge()
 
 
-@pytest.mark.parametrize("judge", [protect_the_api, stuck_stocktake, name_every_pool])
+@pytest.mark.parametrize(
+    "judge", [protect_the_api, stuck_stocktake, name_every_pool, pool_from_scratch]
+)
 @pytest.mark.parametrize(
     ("change", "finding", "words"),
     [
@@ -98,10 +116,25 @@ def test_every_exercise_requires_full_use_of_the_api_and_no_more(judge, change, 
         ({"state": "skipped"}, "did not run: `write_order`"),
         ({"pool": "default_pool"}, "ran in `default_pool`: `write_order`"),
         ({"pool": POOL}, "never called the API: `write_order`"),
-        ({"pool": "compute_light"}, "off the scheme: `compute_light`"),
-        ({"pool": "Compute_workers_light"}, "off the scheme: `Compute_workers_light`"),
+        ({"pool": "compute_light"}, "the convention: `compute_light`"),
+        ({"pool": "Compute_workers_light"}, "the convention: `Compute_workers_light`"),
     ],
 )
 def test_name_every_pool_names_what_is_wrong(change, words):
     with pytest.raises(NotYet, match=words):
         name_every_pool(write_order=change)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"recount": {"pool_slots": 7}}, "`recount` held 7 of the slots"),
+        ({"recount": {"pool": "api_inventory_other"}}, "`recount` held 0 of the slots"),
+        ({"recount": {"scheduled": 1.2}}, "before all your lookups and exports had ended"),
+        ({"lists": "default_pool"}, "ran in `default_pool`: `listed`"),
+        ({"lists": POOL}, "never called the API: `listed`"),
+    ],
+)
+def test_pool_from_scratch_names_what_is_wrong(change, words):
+    with pytest.raises(NotYet, match=words):
+        pool_from_scratch(**change)

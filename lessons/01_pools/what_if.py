@@ -1,8 +1,8 @@
 # %% [markdown]
 # # What if we resized the pool?
 #
-# `LOOKUPS` lookups go through a pool of `SLOTS`. Each takes one slot, and keeps one of the inventory API's workers
-# busy. The API's owners allow 8.
+# `LOOKUPS` lookups use a pool of `SLOTS` slots. Each lookup takes one slot, and keeps one API worker of the inventory
+# API busy. The API's owners allow 8 busy API workers.
 
 # %% tags=["parameters"]
 SLOTS = 8  # the size of the pool
@@ -38,7 +38,9 @@ lookups()
 # %% tags=["headline"]
 lab.pools.set("api_inventory_shared", SLOTS)
 run = lab.run("lookups", conf={"count": LOOKUPS})
-run.timeline(limit=8, title=f"With a pool of {SLOTS}, the peak on the API was {run.peak_load}")
+run.timeline(
+    limit=8, title=f"Slots in the pool: {SLOTS}. Peak of busy API workers: {run.peak_load}"
+)
 
 headline = {
     "API workers busy at the peak": run.peak_load,
@@ -47,6 +49,6 @@ headline = {
 print(headline)
 
 # %% [markdown]
-# The load follows the pool until the work runs out, and Airflow calls every size a success. Only the API's owners can
-# tell you which is right. Trust the count more than the seconds: these calls are so short that the time is mostly
-# Airflow starting tasks.
+# The peak load equals the pool's size, unless there are fewer lookups than slots. The run succeeds at every size, so Airflow
+# cannot tell you which size is right. Ask the API's owners. The count is exact, but the seconds are not typical: these calls
+# are so short that Airflow spends most of the time on starting tasks.
