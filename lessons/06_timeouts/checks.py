@@ -8,7 +8,7 @@ from labkit._course.exercise import DagExercise, Question
 from labkit._evidence.record import Record
 
 EARLIEST, LATEST = 8, 15
-#: The question on the longest wait is in minutes, and its run is this many times as fast.
+#: The question on the longest wait is in minutes. Its run takes a second for this many of them.
 MINUTES_PER_SECOND = 5
 POKE_MINUTES, TIMEOUT_MINUTES, DELAY_MINUTES = 20, 30, 5
 
@@ -59,14 +59,14 @@ def worst_night(context: CheckContext) -> Record:
 
 
 def minutes_waited(record: Record) -> Mapping[str, float]:
-    """From the counts, which leave out the time that Airflow takes to start a try."""
+    """Calculated from the counts, so the time that Airflow needs to start a try is left out."""
     sleeps, delays = len(record.pokes) - len(record.tries), len(record.tries) - 1
     return {"minutes": sleeps * POKE_MINUTES + delays * DELAY_MINUTES}
 
 
 def patient_and_punctual(context: CheckContext) -> str:
     late, *lost = files = shop_data.files(context.random, 3)
-    # With one pattern of errors, a sensor can run out of retries at the right time by luck.
+    # With one pattern of errors, a sensor can use its last retry at the right time by chance.
     often, seldom = list(range(3, 1000, 3)), [2, *range(8, 1000, 8)]
     context.lab.supplier.configure(
         arrivals={late: 5}, errors={late: [1, 2, 4], lost[0]: often, lost[1]: seldom}
@@ -81,7 +81,7 @@ def judge_patient_and_punctual(record: Record, late: str, lost: Sequence[str]) -
     sensor_judging.require_pace(record, seconds=1)
     for file in lost:
         sensor_judging.require_gave_up(record, file, EARLIEST, LATEST, state="failed")
-    return "In spite of the errors, the sensor found the late file and gave up on the rest in time."
+    return "The sensor found the late file despite the errors, and failed on time for the others."
 
 
 EXERCISES = [
@@ -89,41 +89,47 @@ EXERCISES = [
         name="predict_the_counts",
         procedure=unseen_settings,
         figures=counts,
+        minutes=7,
         hints=(
-            "Write down the second of each poke, from 0. After each, ask whether `timeout` has "
-            "passed. Between them, ask whether `execution_timeout` strikes.",
-            "`b` is asleep from second 0 until second 9. Which of its two limits can act on a "
-            "sleeping sensor, and does that one allow a retry?",
-            "`c` loses its first try at the second poke. The next try has a new clock, and runs "
-            "into `timeout`, after which there is no third.",
+            "Write down the second of each poke, starting at 0. After each poke, test whether "
+            "`timeout` has passed. Between pokes, test whether `execution_timeout` expires.",
+            "`b` sleeps from second 0 until second 9. Which of its two limits can end a sensor "
+            "that sleeps? Does Airflow retry after that limit?",
+            "The first try of `c` ends at its second poke. The next try counts its `timeout` from "
+            "zero, and reaches it. So there is no third try.",
         ),
-        lesson="The shorter limit need not be the one that acts: `timeout` is only looked at "
-        "after a poke.",
+        lesson="The shorter limit is not always the one that ends the try, because a sensor tests "
+        "`timeout` only after a poke.",
     ),
     DagExercise(
         name="patient_and_punctual",
         dag_id="careful",
         procedure=patient_and_punctual,
+        minutes=8,
         hints=(
-            "Retries will get you past the errors. What does each of them do to the `timeout`?",
-            "Keep it all in one try, and so under one clock: an error has to count as not yet.",
-            "Add `silent_fail=True`. Or, more narrowly, "
-            '`response_error_codes_allowlist=["404", "503"]`.',
+            "With retries, the sensor continues after an error. What does each retry do to the "
+            "`timeout`?",
+            "The whole wait must be one try, so that one `timeout` covers it. So a poke that gets "
+            "503 must return false.",
+            'Add `response_error_codes_allowlist=["404", "503"]`. `silent_fail=True` also works, '
+            "but it hides every error.",
         ),
-        lesson="A deadline holds only within one try. Name the errors that mean not yet, so that "
-        "a wrong password still fails at once.",
+        lesson="`timeout` is a deadline for one try only. List the errors that mean that the file "
+        "is not there yet. Then another error, such as a wrong password, still fails immediately.",
     ),
     Question(
         name="longest_wait",
         procedure=worst_night,
         figures=minutes_waited,
+        minutes=5,
         hints=(
-            "At which minute does a try make its last poke, if every answer is not yet?",
-            "That poke is followed by the test of `timeout`, unless it raises. Then there is a "
-            "retry, with a new clock.",
-            "Three tries of the greatest length, and the two delays between them.",
+            "If every response is 404, at which minute does a try make its last poke?",
+            "After that poke, the sensor tests its `timeout`. But if that poke raises an "
+            "exception, Airflow retries the task, and the `timeout` starts again.",
+            "Add up three tries of the greatest possible length, and the two delays between them.",
         ),
-        lesson="An alert or an SLA that is set from `timeout` alone is wrong by a factor of "
-        "`retries` + 1, and more. Airflow's own delays come on top.",
+        lesson="The longest wait is more than `retries` + 1 times the `timeout`. So do not set an "
+        "alert or an SLA from `timeout` alone. Also allow for the time that Airflow needs to start "
+        "each try.",
     ),
 ]

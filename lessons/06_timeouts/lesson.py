@@ -1,66 +1,201 @@
 # %% [markdown]
 # # 06 · Timeouts and retries
 #
-# **Monday, 09:15.** The supplier's stock file did not come. Its sensor has a limit of one hour, so someone should have been paged
-# at 06:00. The page came at 09:15. Last month, a tidy-minded review had changed `timeout` to `execution_timeout`, on the advice that
-# the two are the same and only one of them works on every operator.
+# **Monday, 09:15.** You are paged, because the supplier's stock file did not arrive. The sensor that waits for this file
+# started at 05:00, and it has a limit of one hour. Everyone expected the page at 06:00. Why was it more than three hours late?
 #
-# A sensor has two clocks and two delays:
+# A *sensor* is a task that waits until a condition is true. These settings decide how long it waits:
 #
-# | Argument | Belongs to | Default |
+# | Setting | Available on | Default |
 # |---|---|---|
 # | `poke_interval` | sensors | 60 seconds |
 # | `timeout` | sensors | 7 days |
 # | `execution_timeout` | every task | none |
 # | `retries`, `retry_delay` | every task | 0, and 5 minutes |
 #
-# Here you find out what each of them does, by counting. A **try** is one attempt at a task, and a **poke** is one look for the file. Airflow
-# counts the tries. The pokes are counted by the supplier's file server, a mock that answers 404 until a file is there.
-# Every sensor in this lab is in the default mode, `poke`. Lab 07 has the other two.
+# In this lab you measure what each setting does, by counting tries and pokes. A **try** is one attempt to run a task. A **poke** is
+# one request for the file. Airflow counts the tries. The supplier's file server counts the pokes. That server is a mock, and it answers 404 until a file exists.
+# Every [sensor](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/sensors.html) in this lab uses the default mode, `poke`. Lab 07 covers the other two modes.
 #
 # **Core: 45 minutes.** You will:
 #
-# - predict the tries and pokes of any sensor, to the last one;
-# - see that only one of the two timeouts is retried;
-# - build a sensor that survives a flaky server and still gives up on time.
+# - calculate the tries and pokes of a sensor before it runs;
+# - compare `timeout` with `execution_timeout`, and find in Airflow's UI which of them ended a task;
+# - write a sensor that tolerates server errors and still meets its deadline.
 #
-# **Going further: 30 minutes.** `soft_fail`, `silent_fail` and `never_fail`, backoff, and the longest that a sensor can wait.
+# **Going further: 15 minutes.** `soft_fail`, `silent_fail` and `never_fail`, backoff, and the longest time that a sensor can wait.
 #
-# The times are short, so that you need not wait. By default, each limit that is reached lies at least 3 seconds after the poke before it, so a slow machine does not change a count. For longer
-# experiments, try `POKE = 9`, `TIMEOUT = 60` and `SHORT = 30`. The first run then takes four minutes, and the formulas follow, but the figures in the text are for the defaults.
+# The times in this lab are a few seconds. At the defaults, the core's experiments leave at least 3 seconds between a poke and the next limit, so a slow machine does not change a count.
+# For longer experiments, try `POKE = 9`, `TIMEOUT = 60` and `SHORT = 30`. The core's two runs then take more than five minutes. The formulas use your values, but the questions and the text assume the defaults.
 
 # %% tags=["parameters"]
 POKE = 6  # seconds between pokes
-TIMEOUT = 9  # the limit under test
-SHORT = 3  # a shorter limit
+TIMEOUT = 9  # the limit that the experiments test, in seconds
+SHORT = 3  # a shorter limit, in seconds
 
 # %%
-import math
-
-import pandas as pd
-
 import labkit
 
 lab = labkit.start("timeouts")
 
+# %% helper=true
+# Helper: defines count() and show(), which count and plot tries and pokes. Run it. You need not read it.
+import math
 
-def compare(run, **formulas):
-    """What each task did, beside the tries and pokes that a formula gives for it."""
-    tries, errors = run.tries.groupby("task_id"), run.errors.groupby("task_id").error.last()
-    table = pd.DataFrame(formulas, index=["tries by formula", "pokes by formula"]).T
-    table.insert(0, "tries", tries.size())
-    table.insert(2, "pokes", run.pokes.task_id.value_counts().reindex(table.index, fill_value=0))
-    return table.assign(error=errors.str.partition(":")[0])
+import pandas as pd
+from IPython.display import display
+
+
+def formulas():
+    """The tries and the pokes that the lesson's formulas give for each task."""
+    until_timeout, in_one_try = math.ceil(TIMEOUT / POKE) + 1, math.ceil(TIMEOUT / POKE)
+    return {
+        "timeout_only": (1, until_timeout),
+        "shorter": (1, math.ceil(SHORT / POKE)),
+        "longer": (1, until_timeout),
+        "timeout_multiple": (1, 2 + 1),
+        "execution_timeout_multiple": (1, 2),
+        "hangs": (3 + 1, 0),
+        "gets_errors": (3 + 1, 3 + 1),
+        "with_timeout": (1, until_timeout),
+        "with_execution_timeout": (3 + 1, (3 + 1) * in_one_try),
+    }
+
+
+def count(rows, task_id):
+    """How many rows of `run.tries` or `run.pokes` belong to a task."""
+    return int((rows.task_id == task_id).sum())
+
+
+def summary(run, task_id):
+    """For a title, such as `wait: 1 try, 5 pokes`."""
+    tries, pokes = count(run.tries, task_id), count(run.pokes, task_id)
+    text = f"{task_id}: {tries} {'try' if tries == 1 else 'tries'}"
+    return f"{text}, {pokes} {'poke' if pokes == 1 else 'pokes'}" if pokes else text
+
+
+def show(run, *tasks, limit=None):
+    """Plot these tasks, and list their counts beside the counts from the formulas."""
+    title = "; ".join(summary(run, name) for name in tasks)
+    run.timeline(tasks=list(tasks), limit=limit, title=title)
+    errors = run.errors.groupby("task_id").error.last()
+    rows = {}
+    for name in tasks:
+        tries, pokes = formulas().get(name, (None, None))
+        error = errors.get(name, "").partition(":")[0]
+        rows[name] = [count(run.tries, name), tries, count(run.pokes, name), pokes, error]
+    columns = ["tries", "tries by formula", "pokes", "pokes by formula", "error"]
+    display(pd.DataFrame.from_dict(rows, orient="index", columns=columns))
 
 
 # %% [markdown]
-# ## 1. Five experiments in one run
+# ## 1. When does one try end?
 #
-# Each task of this DAG is an experiment, and they run side by side. None of the files ever comes. `--using` copies the three numbers
-# to the top of the DAG's file.
+# The five sensors of this DAG run at the same time. They have no retries, and their files never arrive. `--using` copies the three
+# parameters to the top of the DAG file.
 
 # %%
-# %%dag experiments --using POKE TIMEOUT SHORT
+# %%dag no_retries --using POKE TIMEOUT SHORT
+from datetime import timedelta
+
+from airflow.providers.http.sensors.http import HttpSensor
+from airflow.sdk import dag
+
+
+def sensor(name, **limits):
+    HttpSensor(
+        task_id=name,
+        http_conn_id="supplier",
+        endpoint=f"/files/{name}.csv",
+        poke_interval=POKE,
+        **limits,
+    )
+
+
+@dag
+def no_retries():
+    sensor("timeout_only", timeout=TIMEOUT)
+    sensor("shorter", timeout=TIMEOUT, execution_timeout=timedelta(seconds=SHORT))
+    sensor("longer", timeout=TIMEOUT, execution_timeout=timedelta(seconds=2 * TIMEOUT))
+    sensor("timeout_multiple", timeout=2 * POKE)
+    sensor("execution_timeout_multiple", execution_timeout=timedelta(seconds=2 * POKE))
+
+
+no_retries()
+
+# %%
+lab.predict("pokes_with_timeout")
+lab.predict("pokes_with_both_limits")
+
+# %% [markdown]
+# The run takes less than half a minute. The helper `show` plots the tasks that you name, and lists their measured counts beside the counts from a formula.
+# The helper `count` counts one task's pokes or tries.
+
+# %% anchor="late-timeout"
+run = lab.run("no_retries", timeout=TIMEOUT + 200)
+
+show(run, "timeout_only", limit=TIMEOUT)
+lab.explain("pokes_with_timeout", count(run.pokes, "timeout_only"))
+
+# %% [markdown] explains="pokes_with_timeout"
+# Each dot in the plot is a poke, and the dashed line is the `timeout`. The last dot is to the right of that line.
+# `timeout` interrupts nothing. It is an `if` in a loop. This is an outline of `airflow.sdk.bases.sensor:BaseSensorOperator.execute`:
+#
+# ```text
+# repeat:
+#     poke, and succeed if the file exists
+#     if more time than `timeout` has passed, raise AirflowSensorTimeout
+#     sleep for `poke_interval`
+# ```
+#
+# So a sensor can exceed its `timeout` by up to one `poke_interval`. And `timeout` never ends a poke that hangs.
+#
+# > pokes = ⌈`timeout` ÷ `poke_interval`⌉ + 1
+#
+# The brackets ⌈ ⌉ mean "round up". The division counts the pokes before the limit, including the poke at second 0. The extra poke is the last one.
+
+# %% [markdown]
+# The next cell shows `shorter` and `longer` from the same run. They have the same `timeout`, and each also has an `execution_timeout`.
+
+# %%
+show(run, "shorter", "longer", limit=TIMEOUT)
+lab.explain("pokes_with_both_limits", count(run.pokes, "shorter"))
+
+# %% [markdown] explains="pokes_with_both_limits"
+# `airflow.sdk.execution_time.task_runner:_run_execute_callable` starts a timer in the task's own process. When the timer expires, the process
+# gets the signal SIGALRM. The signal handler raises `AirflowTaskTimeout` in whatever Python code is running. So there is no extra poke:
+#
+# > pokes before `execution_timeout` = ⌈`execution_timeout` ÷ `poke_interval`⌉
+#
+# The limit that acts first ends the try, and the column `error` shows which limit that was. `longer` never reached its `execution_timeout`.
+# If you want `timeout` to act first, make `execution_timeout` longer than `timeout` + `poke_interval`.
+
+# %% [markdown]
+# ### A limit that is a multiple of the interval
+#
+# Most real limits are a multiple of the interval, such as one hour with a poke every minute. The last two sensors have a limit of exactly two intervals.
+
+# %% anchor="timeout-multiple"
+show(run, "timeout_multiple", "execution_timeout_multiple", limit=2 * POKE)
+
+# %% [markdown] folded=true
+# The formulas still hold. Each poke takes a little time, so the poke that seems due exactly at the limit is due just after it. With `timeout`, that poke is the last one. With
+# `execution_timeout`, that poke is never made. By the formula, a `timeout` of one hour with a poke every minute gives 61 pokes, if all the pokes together take less than a minute.
+
+# %% [markdown]
+# ## 2. What do retries change?
+#
+# Most installations give every task some retries through `default_args`. This DAG gives `retries=3` to four tasks:
+#
+# | Task | What it is | Its limit |
+# |---|---|---|
+# | `hangs` | A normal task that never ends | `execution_timeout` of `SHORT` |
+# | `gets_errors` | A sensor that gets 503 for every poke | `timeout` of `TIMEOUT` |
+# | `with_execution_timeout` | A sensor that gets 404 for every poke | `execution_timeout` of `TIMEOUT` |
+# | `with_timeout` | A sensor that gets 404 for every poke | `timeout` of `TIMEOUT` |
+
+# %%
+# %%dag with_retries --using POKE TIMEOUT SHORT
 import time
 from datetime import timedelta
 
@@ -68,213 +203,142 @@ from airflow.providers.http.sensors.http import HttpSensor
 from airflow.sdk import dag, task
 
 
-def sensor(name, **options):
+def sensor(name, **limits):
     HttpSensor(
         task_id=name,
         http_conn_id="supplier",
         endpoint=f"/files/{name}.csv",
         poke_interval=POKE,
-        **options,
+        **limits,
     )
 
 
-@dag(default_args={"retry_delay": timedelta(seconds=2)})
-def experiments():
-    @task(execution_timeout=timedelta(seconds=SHORT), retries=3)
-    def overrun():
+@dag(default_args={"retries": 3, "retry_delay": timedelta(seconds=1)})
+def with_retries():
+    @task(execution_timeout=timedelta(seconds=SHORT))
+    def hangs():
         time.sleep(3600)
 
-    overrun()  # 1
-    sensor("timeout", timeout=TIMEOUT)  # 2
-    sensor("shorter", timeout=TIMEOUT, execution_timeout=timedelta(seconds=SHORT))  # 3
-    sensor("longer", timeout=TIMEOUT, execution_timeout=timedelta(seconds=2 * TIMEOUT))  # 3
-    sensor(
-        "execution_timeout_retries", execution_timeout=timedelta(seconds=TIMEOUT), retries=3
-    )  # 4
-    sensor("raises", timeout=TIMEOUT, retries=3)  # 5: the server answers 503
-    sensor("timeout_multiple", timeout=2 * POKE)  # after 3
-    sensor("execution_timeout_multiple", execution_timeout=timedelta(seconds=2 * POKE))  # after 3
-    sensor("timeout_retries", timeout=TIMEOUT, retries=3)  # for section 3
+    hangs()
+    sensor("gets_errors", timeout=TIMEOUT)
+    sensor("with_execution_timeout", execution_timeout=timedelta(seconds=TIMEOUT))
+    sensor("with_timeout", timeout=TIMEOUT)
 
 
-experiments()
-
-# %% [markdown] assumes=["POKE", "TIMEOUT", "SHORT"]
-# **Predict.** Write down the tries and the pokes of each, for pokes 6 seconds apart. Then start the run, which takes about 45 seconds.
-#
-# | | Task | Settings |
-# |---|---|---|
-# | 1 | `overrun`, an ordinary task that hangs | `execution_timeout` 3 s, `retries=3` |
-# | 2 | `timeout` | `timeout` 9 s |
-# | 3 | `shorter`, `longer` | the same, and `execution_timeout` 3 s or 18 s |
-# | 4 | `execution_timeout_retries` | `execution_timeout` 9 s, `retries=3` |
-# | 5 | `raises`, whose every poke gets an error | `timeout` 9 s, `retries=3` |
-#
-# <details><summary>Answer</summary>
-#
-# 1: four tries. 2: one try of three pokes. 3: one poke, and three. 4: four tries of two pokes, which makes eight. 5: four tries of one poke.
-#
-# </details>
-
-# %%
-lab.supplier.configure(errors={"raises.csv": [1, 2, 3, 4, 5]})
-experiments = lab.run("experiments", timeout=4 * TIMEOUT + 200)
-print(experiments.state)
+with_retries()
 
 # %% [markdown]
-# ### Experiment 1: `retries=3` is four tries
+# Make one prediction for each task. Then start the run, which takes less than a minute.
+
+# %%
+lab.predict("tries_of_a_task")
+lab.predict("pokes_with_errors")
+
+# %%
+lab.predict("pokes_with_execution_timeout")
+lab.predict("tries_with_timeout")
+
+# %%
+lab.supplier.configure(errors={"gets_errors.csv": list(range(1, 101))})
+run = lab.run("with_retries", timeout=4 * TIMEOUT + 200)
+
+show(run, "hangs")
+lab.explain("tries_of_a_task", count(run.tries, "hangs"))
+
+# %% [markdown] explains="tries_of_a_task"
+# Each bar is a try, and each dotted line is a `retry_delay`.
 #
 # > tries = `retries` + 1
 
-# %%
-experiments.timeline(tasks=["overrun"], title="Three retries come after the first try")
-compare(experiments, overrun=(3 + 1, 0))
+# %% anchor="poke-raises"
+show(run, "gets_errors")
+lab.explain("pokes_with_errors", count(run.pokes, "gets_errors"))
 
-# %% [markdown]
-# `execution_timeout` is an alarm in the task's own process, set afresh for each try by `airflow.sdk.execution_time.task_runner:_run_execute_callable`. When it
-# rings, it raises `AirflowTaskTimeout` in whatever Python code is running. That is a failure like any other, so the task is retried.
+# %% [markdown] explains="pokes_with_errors"
+# The crosses in the plot are separated by `retry_delay` and the time to start a process. The sensor never slept for its `poke_interval`.
 #
-# ### Experiment 2: `timeout` is noticed late
+# > pokes = tries = `retries` + 1
 #
-# Dividing `timeout` by `poke_interval` gives too few pokes. Round up, which is written ⌈ ⌉, and add one.
-#
-# > pokes = ⌈`timeout` ÷ `poke_interval`⌉ + 1
-
-# %% anchor="late-timeout"
-until_timeout = math.ceil(TIMEOUT / POKE) + 1
-
-experiments.timeline(
-    tasks=["timeout"], limit=TIMEOUT, title="The sensor pokes once more after its timeout"
-)
-compare(experiments, timeout=(1, until_timeout))
-
-# %% [markdown]
-# The division counts the pokes before the limit, including the first, at second 0. The extra poke is the last. `timeout` interrupts nothing: it is an `if` in a loop. This is
-# `airflow.sdk.bases.sensor:BaseSensorOperator.execute`, in outline:
-#
-# ```text
-# repeat:
-#     poke, and if the file is there, succeed
-#     if more than `timeout` has passed, raise AirflowSensorTimeout
-#     sleep for `poke_interval`
-# ```
-#
-# So a sensor overruns its `timeout` by up to one `poke_interval`, and a poke that hangs is never timed out at all.
-#
-# ### Experiment 3: both limits
-#
-# The alarm does not wait for a poke, so there is no late one.
-#
-# > pokes before `execution_timeout` = ⌈`execution_timeout` ÷ `poke_interval`⌉
+# With the default `retries=0`, one dropped connection in a wait of six hours fails the task.
 
 # %%
-experiments.timeline(
-    tasks=["shorter", "longer"],
-    limit=TIMEOUT,
-    title="A shorter execution_timeout strikes in mid-sleep; a longer one is never reached",
-)
-compare(experiments, shorter=(1, math.ceil(SHORT / POKE)), longer=(1, until_timeout))
+show(run, "with_execution_timeout")
+lab.explain("pokes_with_execution_timeout", count(run.pokes, "with_execution_timeout"))
 
-# %% [markdown]
-# Whichever acts first ends the try, and the error tells you which it was. Mind that `timeout` acts late: to stay out of its way, `execution_timeout` must be
-# longer by more than a `poke_interval`.
-#
-# Most real limits are a multiple of the interval, such as an hour with a poke each minute. The run had a sensor for each limit, set to exactly two intervals.
-
-# %% anchor="timeout-multiple"
-compare(experiments, timeout_multiple=(1, 2 + 1), execution_timeout_multiple=(1, 2))
-
-# %% [markdown]
-# The formulas hold. Each poke takes a little time, so the poke that seems due exactly at the limit comes just after it. With `timeout`, that poke is the last. With
-# `execution_timeout`, it is never made. So an hour of `timeout` with a poke each minute gives 61 pokes, as long as the pokes take less than a minute in total.
-#
-# ### Experiment 4: `execution_timeout` with retries
-#
-# Experiments 1 and 3 together.
+# %% [markdown] explains="pokes_with_execution_timeout"
+# All the bars have about the same length, because each try starts a new timer.
 #
 # > pokes = (`retries` + 1) × ⌈`execution_timeout` ÷ `poke_interval`⌉
 
-# %%
-each_try = math.ceil(TIMEOUT / POKE)
-
-experiments.timeline(
-    tasks=["execution_timeout_retries"], title="Each try has the whole execution_timeout again"
-)
-compare(experiments, execution_timeout_retries=(4, 4 * each_try))
-
-# %% [markdown]
-# ### Experiment 5: a poke that raises
-#
-# `HttpSensor` takes a 404 to mean "not yet", and raises on any other error.
-#
-# > pokes = tries = `retries` + 1
-
-# %% anchor="poke-raises"
-experiments.timeline(tasks=["raises"], title="An error ends the try at its first poke")
-compare(experiments, raises=(4, 4))
-
-# %% [markdown]
-# ## 2. "Not yet" is not a failure
-#
-# Experiments 2 and 5 both look like a sensor that keeps asking and is turned away. Here are the gaps between their pokes.
-
-# %% tags=["nbval-ignore-output"]
-pokes = experiments.pokes.query("task_id in ['timeout', 'raises']")
-pokes.groupby("task_id").agg(
-    answers=("status", list),
-    tries=("try_number", list),
-    gaps=("at", lambda at: at.diff().dropna().round(1).tolist()),
-)
-
-# %% [markdown]
-# They are two different loops, one inside the other.
-#
-# | The poke | Means | The sensor waits | In the meantime | Ended by |
-# |---|---|---|---|---|
-# | returns false | not yet | `poke_interval` | it is `running`, and holds a worker | `timeout` |
-# | raises | something is broken | `retry_delay`, and the time to start a process | it is `up_for_retry`, and holds nothing | `retries` |
-#
-# A thousand false pokes use up no retry, and call no callback. One exception uses up a try, whatever is left of the `timeout`, and **the next try starts that clock again from zero**. With the default
-# `retries=0`, one dropped connection in a six-hour wait fails the task.
-#
-# ## 3. "The two timeouts are the same"
-#
-# The advice is not foolish: without retries, the two differ by one poke. But most installations give every task some retries through `default_args`. The run
-# had one more task, `timeout_retries`, which differs from experiment 4 in one word.
-#
-# **Predict.** With a `timeout` and `retries=3`, how many tries are there?
-#
-# <details><summary>Answer</summary>
-#
-# One. Its retries are never used.
-#
-# </details>
-
 # %% anchor="two-timeouts"
-experiments.timeline(
-    tasks=["timeout_retries", "execution_timeout_retries"],
-    limit=TIMEOUT,
-    title="The same limit and the same retries: only execution_timeout is retried",
-)
-compare(
-    experiments, timeout_retries=(1, until_timeout), execution_timeout_retries=(4, 4 * each_try)
-)
+show(run, "with_timeout", "with_execution_timeout", limit=TIMEOUT)
+lab.explain("tries_with_timeout", count(run.tries, "with_timeout"))
+
+# %% [markdown] explains="tries_with_timeout"
+# `airflow.sdk.execution_time.task_runner:run` handles `AirflowSensorTimeout` in the same way as `AirflowFailException`: the failure is final.
+# The file is late, and another try cannot change that.
+#
+# **This explains the incident.** Last month, a code review replaced the sensor's `timeout` with `execution_timeout`. The advice was that the two settings are the same, and
+# that `execution_timeout` works on every operator. Without retries, the two differ by only one poke. But this sensor has `retries=3`.
+# Four tries of one hour and three delays of 5 minutes make 4 hours and 15 minutes. Airflow calls `on_failure_callback` only after the last try.
+#
+# - Use **`timeout`** to say how long you want to wait for the file.
+# - Use **`execution_timeout`** to say when a try must be stuck.
 
 # %% [markdown]
-# `airflow.sdk.execution_time.task_runner:run` treats `AirflowSensorTimeout` as it does `AirflowFailException`: the task has failed for good. The file is late, and
-# trying again will not change that.
+# ### Find it with Airflow's own tools
 #
-# That is the incident. Four tries of an hour and three delays of 5 minutes make 4 hours and 15 minutes, and `on_failure_callback` is called only after the last.
+# At work you usually cannot read the supplier's log. You can still find out what ended a sensor:
 #
-# - **`timeout` says how long the file is worth waiting for.**
-# - **`execution_timeout` says when a try must be stuck.**
+# 1. Follow the link **Open in Airflow** under the cell that started the run. `lab.ui()` shows your password.
+# 2. Choose a sensor, and read its **Try Number** at the top of the page.
+# 3. In its log, each poke is a line with `Poking:`. Read the exception at the end. If the task had several tries, **Task Tries** has a button for each log.
 #
-# To tell them apart in Airflow's UI, open the task's log. `timeout` leaves one try, which ends in `Sensor has timed out`. `execution_timeout` leaves
-# a log for each try, with `AirflowTaskTimeout`.
+# The REST API gives the same try number. Its field `max_tries` is the number of retries, unless someone has cleared the task.
+
+# %%
+path = f"/dags/with_retries/dagRuns/{run.tries.run_id.iloc[0]}/taskInstances"
+instances = pd.DataFrame(lab.rest("GET", path).json()["task_instances"])
+instances.set_index("task_id").sort_index()[["state", "try_number", "max_tries"]]
+
+# %% [markdown] folded=true
+# A task that has failed with a `try_number` of `max_tries` or less did not use all its retries. The end of its log says why.
 #
+# | The log ends with | Cause |
+# |---|---|
+# | `AirflowSensorTimeout: Sensor has timed out` | `timeout`. No other try follows. |
+# | `AirflowTaskTimeout` | `execution_timeout`. Each try has its own log with this error. |
+# | Another exception, such as `503:Service Unavailable` | A poke raised that exception. |
+#
+# ![Airflow's UI shows the log of the last try of with_execution_timeout. There are buttons for four tries, and the log ends with AirflowTaskTimeout.](../lessons/06_timeouts/images/sensor_log.png)
+#
+# `HttpSensor` logs each 404 as `ERROR`, although the sensor only continues to wait. So do not stop reading at the first such line.
+# For a sensor that is still waiting for its next try, [dag-triage](../triage/README.md) reports the cause `retry_delay`.
+
+# %% [markdown]
+# ## 3. How the settings work together
+#
+# This section has no run. It puts the results of sections 1 and 2 in one diagram. Open the text below before you start the exercises.
+
+# %% [markdown] folded=true
+# ![The poke loop is inside one try: poke, test the timeout, sleep, and poke again. An expired timeout fails the task with no retry. An exception in a poke,
+# or execution_timeout at any point of the try, leads to the retry loop, which starts a new try if retries are left.](../lessons/06_timeouts/images/two_loops.svg)
+#
+# Start at **Poke**. The large box is one try, and the arrows inside it are the *poke loop*. `timeout` acts at one point of that loop, and its arrow goes directly to `failed`.
+# `execution_timeout` can act anywhere in the box. Its arrow and the arrow of an exception go to the *retry loop*, which leads back to a new try.
+#
+# | The poke | Meaning | The sensor waits for | While it waits | The loop ends at |
+# |---|---|---|---|---|
+# | returns false | The file is not there yet. | `poke_interval` | It is `running`, and holds a worker process. | `timeout` |
+# | raises an exception | Something is broken. | `retry_delay`, and the start of a process | It is `up_for_retry`, and holds nothing. | `retries` |
+#
+# A poke that returns false uses no retry, and calls no callback. One exception ends the try, however much of the `timeout` is left.
+# **The next try counts its `timeout` from zero again.**
+
+# %% [markdown]
 # ## Exercise 1: predict the counts
 #
-# Three sensors wait for files that never come. The server answers the second request of `c` with a 503, and all others with 404.
+# Three sensors wait for files that never arrive. The server answers the second request of `c` with 503, and all other requests with 404.
 #
 # | Sensor | `poke_interval` | `timeout` | `execution_timeout` | `retries` |
 # |---|---|---|---|---|
@@ -282,20 +346,21 @@ compare(
 # | `b` | 9 s | 3 s | 6 s | 1 |
 # | `c` | 4 s | 6 s | none | 2 |
 #
-# Below are a colleague's figures. Correct them, counting the pokes of all tries together. The check runs the three sensors, and compares.
+# The next cell has a colleague's numbers. **Correct them.** For each sensor, add up the pokes of all its tries. The check runs the three sensors, and compares their counts with yours.
 
 # %% starter="predict_the_counts"
 counts = {"a_tries": 2, "a_pokes": 2, "b_tries": 1, "b_pokes": 0, "c_tries": 2, "c_pokes": 2}
 
 # %% [markdown] proof="predict_the_counts"
-# As inherited, they fail the check:
+# The starter fails the check:
 
 # %% proof="predict_the_counts"
 lab.check("predict_the_counts", answer=counts, force=True)
 
 # %% [markdown] answer="predict_the_counts"
-# `a` pokes at 0, 5 and 10, and its timeout is final. `b` pokes at 0 and sleeps through its `timeout`. The alarm wakes it at 6, which is retried.
-# `c` pokes at 0 and 4, where it raises. Its second try pokes at 0, 4 and 8, and times out for good.
+# - `a` pokes at seconds 0, 5 and 10. Then it reaches its `timeout`, which allows no retry.
+# - `b` pokes at second 0, and is asleep when its `timeout` passes. `execution_timeout` ends the try at second 6. The retry does the same.
+# - `c` pokes at seconds 0 and 4, and the second poke raises an exception. Its second try pokes at seconds 0, 4 and 8, and then reaches its `timeout`.
 
 # %% answer="predict_the_counts"
 counts = {"a_tries": 1, "a_pokes": 3, "b_tries": 2, "b_pokes": 2, "c_tries": 2, "c_pokes": 5}
@@ -304,23 +369,23 @@ counts = {"a_tries": 1, "a_pokes": 3, "b_tries": 2, "b_pokes": 2, "c_tries": 2, 
 lab.check("predict_the_counts", answer=counts)
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("predict_the_counts")
 # lab.check("predict_the_counts", answer=counts, force=True).run.timeline()
 # lab.solution("predict_the_counts")
 
 # %% [markdown]
-# ## Exercise 2: patient and punctual
+# ## Exercise 2: a deadline with an unreliable server
 #
-# The supplier's server now answers many requests with a 503, sometimes several in a row. The check runs `careful` three times: for a file that comes after 5 seconds, and for
-# two that never do. Each file gets its own pattern of errors.
+# The supplier's server now answers many requests with 503, sometimes several in a row. The check runs the DAG `careful` three times. One file arrives after 5 seconds, and
+# two files never arrive. Each file has its own pattern of errors. Change the sensor so that:
 #
-# - **The late file is found.**
-# - **Each of the other sensors has failed, with no retry to come, between 8 and 15 seconds** after its first poke.
-# - **Pokes are at least a second apart.**
+# - **it finds the late file;**
+# - **for each missing file, it fails between 8 and 15 seconds after its first poke,** with no retry after that;
+# - **its pokes are at least one second apart.**
 #
-# Try retries first, and look at the timeline. `HttpSensor` also has an argument `response_error_codes_allowlist`: the statuses, as strings, that it
-# takes for "not yet". Its default is `["404"]`.
+# Try retries first, and look at the timeline. `HttpSensor` also has the argument `response_error_codes_allowlist`. It lists the HTTP statuses, as strings, that
+# mean "the file is not there yet". Your list replaces the default list.
 
 # %% starter="patient_and_punctual"
 # %%dag careful
@@ -342,13 +407,14 @@ def careful():
 careful()
 
 # %% [markdown] proof="patient_and_punctual"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="patient_and_punctual"
 lab.check("patient_and_punctual", force=True)
 
 # %% [markdown] answer="patient_and_punctual"
-# Each retry would start the `timeout` again, so the errors must not end the try. `silent_fail=True` passes too, but it would also hide a wrong password until the deadline.
+# Each retry would start the `timeout` again, so a 503 must not end the try. The default list is `["404"]`, so keep 404 in your list.
+# `silent_fail=True` also passes the check, but it would hide a wrong password until the deadline.
 
 # %% answer="patient_and_punctual"
 # %%dag careful
@@ -374,20 +440,28 @@ careful()
 lab.check("patient_and_punctual")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("patient_and_punctual")
 # lab.check("patient_and_punctual", force=True).run.timeline(limit=15)
 # lab.solution("patient_and_punctual")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production** at the end of the lab.
 #
 # # Going further
 #
 # ## 4. `soft_fail`, `silent_fail` and `never_fail`
 #
-# Three flags change how a sensor ends, and their names promise more than they do. This DAG crosses each flag with four kinds of trouble. Every sensor has
-# one retry.
+# Three flags change how a sensor ends. This DAG combines each flag with four problems:
+#
+# | Problem | What happens |
+# |---|---|
+# | `timeout` | Every poke returns false, until the `timeout`. |
+# | `poke_raises` | Every poke raises an exception. |
+# | `exec_timeout_in_poke` | The poke hangs, until the `execution_timeout`. |
+# | `exec_timeout_in_sleep` | The `execution_timeout` expires while the sensor sleeps between pokes. |
+#
+# Every sensor has one retry. The result is a table of the state of each try, and an arrow (→) marks a retry.
 
 # %%
 # %%dag flags
@@ -396,7 +470,7 @@ from datetime import timedelta
 
 from airflow.sdk import dag, task
 
-ALARM = {"execution_timeout": timedelta(seconds=3)}
+THREE_SECONDS = {"execution_timeout": timedelta(seconds=3)}
 
 
 def not_yet():
@@ -404,64 +478,65 @@ def not_yet():
 
 
 def broken():
-    raise ConnectionError("The server hung up")
+    raise ConnectionError("The server closed the connection")
 
 
 def hangs():
     time.sleep(3600)
 
 
-TROUBLES = {
+PROBLEMS = {
     "timeout": (not_yet, {"poke_interval": 1, "timeout": 2}),
     "poke_raises": (broken, {"poke_interval": 1, "timeout": 2}),
-    "alarm_in_poke": (hangs, ALARM),
-    "alarm_in_sleep": (not_yet, ALARM),
+    "exec_timeout_in_poke": (hangs, THREE_SECONDS),
+    "exec_timeout_in_sleep": (not_yet, THREE_SECONDS),
 }
 
 
 @dag(default_args={"retries": 1, "retry_delay": timedelta(0)})
 def flags():
-    for trouble, (poke, options) in TROUBLES.items():
+    for problem, (poke, options) in PROBLEMS.items():
         for flag in ["no_flag", "soft_fail", "silent_fail", "never_fail"]:
             chosen = {} if flag == "no_flag" else {flag: True}
-            task.sensor(poke, task_id=f"{trouble}-{flag}", **options, **chosen)()
+            task.sensor(poke, task_id=f"{problem}-{flag}", **options, **chosen)()
 
 
 flags()
 
-# %% [markdown]
-# **Predict.** Does `soft_fail` skip a sensor whose poke raises? And can a sensor with `never_fail` fail?
-#
-# <details><summary>Answer</summary>
-#
-# No, and yes. In this mode, `never_fail` does not even cover the sensor's own `timeout`.
-#
-# </details>
+# %%
+lab.predict("soft_fail_and_exception")
+lab.predict("never_fail_and_timeout")
 
 # %% anchor="fail-flags"
-ends = lab.run("flags").tries.groupby("task_id").state.agg(" → ".join)
-ends.index = ends.index.str.split("-", expand=True)
-ends.unstack().loc[
-    ["timeout", "poke_raises", "alarm_in_poke", "alarm_in_sleep"],
-    ["no_flag", "soft_fail", "silent_fail", "never_fail"],
-]
+states = lab.run("flags").tries.groupby("task_id").state
+table = states.agg(" → ".join)
+table.index = table.index.str.split("-", expand=True)
+columns = ["no_flag", "soft_fail", "silent_fail", "never_fail"]
+display(table.unstack().reindex(columns=columns).sort_index(ascending=False))
+
+lab.explain("soft_fail_and_exception", states.last().get("poke_raises-soft_fail"))
+
+# %%
+lab.explain("never_fail_and_timeout", states.last().get("timeout-never_fail"))
+
+# %% [markdown] explains="never_fail_and_timeout"
+# Read the table one column at a time:
+#
+# - **`soft_fail`** skips the task when the `timeout` expires. Use it for an optional file.
+# - **`silent_fail`** logs an exception, and treats the poke as false. The sensor in the row `poke_raises` had one try, because it continued to poke until its `timeout`.
+# - **`never_fail`** skips the task at the first exception in a poke. So one dropped connection can skip the day's import, and the run still succeeds.
+#
+# The row `exec_timeout_in_sleep` is the same in all four columns. The flags apply to `execution_timeout` only in an `except` block around the poke, and a sensor
+# spends almost all its time asleep, outside that block. So a sensor with `soft_fail` and `execution_timeout` almost always fails, and is sometimes skipped.
+#
+# A skip also skips the downstream tasks, and it does not call `on_failure_callback`. If someone must know about a missing file, use
+# [`on_skipped_callback`](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/callbacks.html).
 
 # %% [markdown]
-# An arrow is a retry, and the alarm is `execution_timeout`.
-#
-# - **`soft_fail`** skips when `timeout` runs out. It suits a file that is optional. A broken server still fails the task, as it should.
-# - **`silent_fail`** logs an exception and takes it for "not yet". The sensor whose poke raises has one try: it went on poking until its `timeout`.
-# - **`never_fail`** skips at the first exception in a poke. One dropped connection, and the day's import is skipped in a green run.
-#
-# The bottom row is the same for all four, because the alarm meets a flag only in an `except` around the poke. (`soft_fail` is also read where `timeout` is tested, and `never_fail` is not.) A sensor spends nearly all of its time asleep, outside that
-# `except`. So `soft_fail` with `execution_timeout` fails almost every time, and now and then skips.
-#
-# A skip passes down to the tasks that follow, and calls no `on_failure_callback`. If someone must hear of a missing file, use `on_skipped_callback`.
-#
 # ## 5. Backoff between pokes
 #
-# `exponential_backoff` stretches the gaps between pokes. It has nothing to do with `retry_exponential_backoff`, which stretches those between tries. `max_wait`
-# caps a gap.
+# With `exponential_backoff`, the wait between pokes grows. `max_wait` sets a maximum for that wait. Do not confuse this setting with
+# `retry_exponential_backoff`, which changes the wait between tries.
 
 # %%
 # %%dag backoff
@@ -491,36 +566,42 @@ def backoff():
 backoff()
 
 # %% [markdown]
-# **Predict.** With `poke_interval=4` and backoff, how long is the first gap?
-#
-# <details><summary>Answer</summary>
-#
-# Two or three seconds: shorter than without backoff.
-#
-# </details>
+# A sensor with backoff writes each wait to its log. The helper `logged_waits` reads those numbers through the REST API.
+
+# %% helper=true
+# Helper: defines logged_waits(), which reads a sensor's waits from its log. Run it. You need not read it.
+import re
+
+
+def logged_waits(run, task_id):
+    """The seconds of each wait between pokes, as Airflow chose them."""
+    path = f"/dags/backoff/dagRuns/{run.tries.run_id.iloc[0]}/taskInstances/{task_id}/logs/1"
+    found = re.findall(r"new poke interval is (-?[\d.]+)", lab.rest("GET", path).text)
+    return {number: float(seconds) for number, seconds in enumerate(found, 1)}
+
+
+# %%
+lab.predict("first_wait")
 
 # %% anchor="sensor-backoff"
 lab.supplier.configure()
 run = lab.run("backoff")
-gaps = run.pokes.groupby("task_id")["at"].agg(lambda at: at.diff().dropna().tolist())
 
-print("the first gap is shorter with backoff:", gaps["backoff"][0] < gaps["steady"][0])
-print("the third is longer:                  ", gaps["backoff"][2] > gaps["steady"][2])
-run.timeline(
-    tasks=["steady", "backoff", "capped"],
-    limit=18,
-    title="Backoff starts below poke_interval, and cuts its last gap short at the timeout",
-)
+run.timeline(tasks=["steady", "backoff", "capped"], limit=18, title="When does each sensor poke?")
+lab.explain("first_wait", logged_waits(run, "backoff").get(1))
+
+# %% [markdown] explains="first_wait"
+# In `airflow.sdk.bases.sensor:BaseSensorOperator._get_next_poke_interval`, the range of each wait is twice the range before it: here 2–3, 4–7 and 8–15 seconds.
+# A hash of the start time chooses the value in each range, so your plot differs on each run.
+#
+# The plot shows two more things. No wait of `capped` is longer than its `max_wait`. And with backoff, Airflow shortens the last wait, so the last poke is close to the `timeout`.
+#
+# With backoff a sensor makes fewer pokes, but it notices the file later. By the same formula, after two hours of waiting the next wait can be longer than two hours. Always set `max_wait`.
 
 # %% [markdown]
-# By `airflow.sdk.bases.sensor:BaseSensorOperator._get_next_poke_interval`, the first gap lies between half of `poke_interval` and the whole, and each
-# range is twice the last: 2–3, 4–7, 8–15 seconds. The place in the range comes from a hash of the start time, so your picture will differ.
-#
-# Backoff saves pokes, and pays in reaction time: after a wait of two hours, the next gap can be longer than those two hours. Always give it a `max_wait`.
-#
 # ## Exercise 3: the longest wait
 #
-# This sensor is in production, and an alert is to be set for the moment by which it must have ended.
+# This sensor is in production. You want an alert if it runs for longer than its settings allow.
 #
 # ```python
 # HttpSensor(
@@ -532,21 +613,21 @@ run.timeline(
 # )
 # ```
 #
-# The file never comes. The server answers each request at once, with a 404 or a 503, in whichever order is worst for you. **How many minutes can pass from the first poke to the
-# last?** Leave out the time that Airflow takes to start a try. The check plays that night, with a second for every 5 minutes.
+# The file never arrives. The server answers each request immediately, with 404 or 503, in the order that makes the wait longest. **How many minutes can pass from the first poke to the
+# last poke?** Ignore the time that Airflow needs to start a try. The check runs this worst case, with one second for every 5 minutes.
 
 # %% starter="longest_wait"
 longest = {"minutes": 30}
 
 # %% [markdown] proof="longest_wait"
-# The `timeout` alone is not the answer:
+# The starter fails the check:
 
 # %% proof="longest_wait"
 lab.check("longest_wait", answer=longest, force=True)
 
 # %% [markdown] answer="longest_wait"
-# A try pokes at minutes 0, 20 and 40. If the last of those raises, the `timeout` is never tested, and the next try starts a new clock. So there can be three tries of 40 minutes,
-# with two delays of 5.
+# A try pokes at minutes 0, 20 and 40. If the poke at minute 40 raises an exception, the sensor does not test its `timeout`. The next try counts from zero again.
+# So there can be three tries of 40 minutes, and two delays of 5 minutes.
 
 # %% answer="longest_wait"
 longest = {"minutes": 3 * 40 + 2 * 5}
@@ -555,22 +636,23 @@ longest = {"minutes": 3 * 40 + 2 * 5}
 lab.check("longest_wait", answer=longest)
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("longest_wait")
 # lab.check("longest_wait", answer=longest, force=True).run.timeline()
 # lab.solution("longest_wait")
 
-# %% [markdown]
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Give every sensor a `timeout`.** The default is a week. Lower `[sensors] default_timeout` for those that forget.
-# - **Do not use `execution_timeout` as the deadline.** It is retried. Use it to end a poke that hangs. In poke mode, set it above `timeout` + `poke_interval`.
-# - **Errors and retries multiply the wait,** since each try has a new clock. At worst it is (`retries` + 1) × (`timeout` + `poke_interval`), and the delays. Look in `default_args` for retries that you did not ask for.
-# - **Decide which errors mean "not yet",** and return false for those. Let the others raise.
+# - **Give every sensor a `timeout`.** The default is one week. Lower `[sensors] default_timeout` for the sensors that set none.
+# - **Do not use `execution_timeout` as the deadline,** because Airflow retries the task after it. Use it to end a poke that hangs. In poke mode, set it above `timeout` + `poke_interval`.
+#   See [Timeouts](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#timeouts) in Airflow's docs. Some versions of that page say that `timeout` matters only in reschedule mode, and that a retry does not reset it. This lab's runs in poke mode show otherwise.
+# - **Errors and retries multiply the wait,** because each try has a new `timeout`. The worst case is (`retries` + 1) × (`timeout` + `poke_interval`), plus the retry delays. Check `default_args` for retries that you did not expect.
+# - **Decide which errors mean "not there yet",** and return false for those. Let the other errors raise an exception.
 # - **Use `soft_fail` for an optional file.** Avoid `never_fail`.
-# - **Do not wait for long in poke mode.** The sensor keeps a worker process and a pool slot all the time. Two such sensors fill the supplier's pool of 2, and block the task that
-#   uploads their files. Lab 07 shows that deadlock. So the sensor below uses `mode="reschedule"`, which frees the slot between pokes. In that mode `timeout` and `retries` work as they
-#   did here, but `execution_timeout` limits each single poke.
+# - **Do not use poke mode for a long wait.** The sensor holds a worker process and a pool slot for the whole time. Two such sensors fill the supplier's pool of 2, and block the task that
+#   uploads their files. Lab 07 shows that deadlock. So the sensor below uses `mode="reschedule"`, which frees the slot between pokes. In that mode, `timeout` and `retries` work as they
+#   do here, but `execution_timeout` limits each single poke.
 #
 # ```python
 # HttpSensor(
@@ -581,9 +663,9 @@ lab.check("longest_wait", answer=longest)
 #     mode="reschedule",  # holds no slot between pokes
 #     poke_interval=timedelta(minutes=5),
 #     timeout=timedelta(hours=1),  # the deadline
-#     execution_timeout=timedelta(minutes=2),  # one poke that hangs. In poke mode: 70 minutes.
+#     execution_timeout=timedelta(minutes=2),  # ends a poke that hangs. In poke mode, use 70 minutes.
 #     response_error_codes_allowlist=["404", "502", "503"],
-#     retries=1,  # for a dropped connection or a lost worker: at worst, twice the wait
+#     retries=1,  # for a dropped connection or a lost worker process. It can double the wait.
 #     retry_delay=timedelta(minutes=1),
 #     on_failure_callback=page_on_call,
 # )
@@ -594,5 +676,5 @@ lab.check("longest_wait", answer=longest)
 # default_timeout = 21600
 # ```
 #
-# **How this lab differs from your installation.** Pokes here take milliseconds. A slow poke adds its own time to each gap, so there can be fewer pokes than the formula gives.
-# In reschedule mode, so does the time to start a process for each poke.
+# **How this lab differs from your installation.** A poke here takes milliseconds. A slow poke adds its own time to each interval, so there can be fewer pokes than the formula gives.
+# In reschedule mode, the time to start a process for each poke has the same effect.

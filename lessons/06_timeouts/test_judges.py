@@ -90,7 +90,7 @@ def judge_careful(stints=(), **changes):
     ids=["usual", "at the limits", "a second apart", "a download"],
 )
 def test_a_patient_and_punctual_sensor_passes(changes):
-    assert "found the late file and gave up on the rest" in judge_careful(**changes)
+    assert "found the late file despite the errors" in judge_careful(**changes)
 
 
 @pytest.mark.parametrize(
