@@ -20,7 +20,7 @@ def _require_rate(record: Record, cap: int) -> None:
     if bill.peak_hourly_cost > cap:
         raise NotYet(
             seen=f"{bill.peak_clusters} clusters at once, at ${bill.peak_hourly_cost:g} an hour.",
-            wanted=f"${cap} an hour at the most.",
+            wanted=f"at most ${cap} an hour.",
         )
 
 
@@ -56,8 +56,8 @@ def judge_slow_night(record: Record, tables: Sequence[str]) -> str:
     _require_loads(record, "night_loads", tables)
     if any(query.started != query.submitted for query in record.warehouse.queries):
         raise NotYet(
-            seen="statements that waited in the warehouse's queue, each holding a worker.",
-            wanted="every statement gets a seat as soon as it is sent.",
+            seen="some statements waited in the warehouse's queue. Each held a worker process.",
+            wanted="every statement gets a query slot as soon as it is sent.",
         )
     warehouse_judging.require_done_by(record, 20)
     warehouse_judging.require_etl_pool(record, 12)
@@ -82,12 +82,12 @@ def judge_fill_the_cluster(record: Record, tables: Sequence[str]) -> str:
     if own.pop(summary).ready < max(load.ended or 0 for load in own.values()):
         raise NotYet(
             seen="the summary was ready to start before the last region was loaded.",
-            wanted="it waits for all three regions.",
+            wanted="the summary waits for all three regions.",
         )
     _require_rate(record, 24)
     judging.require_exact(record)
     if (cost := record.warehouse.bill.cost) > 17:
-        raise NotYet(seen=f"a bill of ${cost:.2f}.", wanted="$17 or less.")
+        raise NotYet(seen=f"a bill of ${cost:.2f}.", wanted="a bill of $17 or less.")
     warehouse_judging.require_etl_pool(record, 8)
     return "All 24 loads and the summary ran on one cluster, for less than $17."
 
@@ -98,45 +98,49 @@ EXERCISES = [
         dag_id="reload_prices",
         procedure=deadline_and_cap,
         starter_pools={ETL_POOL: 32},
+        minutes=7,
         hints=(
-            "How many waves of 10 minutes fit the deadline, and so how many loads must run at "
+            "How many waves of 10 minutes fit within the deadline? So how many loads must run at "
             "once? How many clusters does the cap allow?",
-            "The pool has room, and yet the DAG runs fewer loads at once. Lab 01 began with the "
-            "setting that holds it back. When you lift that, something must still keep the cap.",
-            "Size the pool to 24, and give the DAG `max_active_tasks=32`.",
+            "The pool has free slots, so another setting limits the DAG. Lab 01 began with that "
+            "setting. After you raise it, the pool must keep the hourly cost below the cap.",
+            "Give the pool 24 slots, and give the DAG `max_active_tasks=32`.",
         ),
-        lesson="The deadline asked for 24 at once or more, and the cap for 24 or fewer. Only the "
-        "pool can hold that number across two DAGs, so every other limit had to get out of its "
-        "way.",
+        lesson="The deadline needs at least 24 loads at once, and the cap allows at most 24. Only "
+        "a pool can apply one limit to two DAGs. So the DAG's own limits must be high enough for "
+        "it to fill the pool.",
     ),
     DagExercise(
         name="slow_night",
         dag_id="night_loads",
         procedure=slow_night,
         starter_pools={ETL_POOL: 16},
+        minutes=7,
         hints=(
-            "In `queries`, look at `in_queue`. How many statements were sent at minute 0, and how "
-            "many started then?",
-            'Count `queries.query("started == 0").groupby("cluster").size()`. Is it 8?',
-            "Each cluster now runs 6 statements at once. Size the pool to 12.",
+            "In `queries`, look at the column `in_queue`. How many statements were sent at minute "
+            "0? How many of them started at minute 0?",
+            "Count the statements that started on each cluster: "
+            '`queries.query("started == 0").groupby("cluster").size()`. Is the result 8?',
+            "Each cluster now runs 6 statements at once. Give the pool 12 slots.",
         ),
-        lesson="The pool's size was a copy of a setting that lives somewhere else, and the copy "
-        "went stale. The smaller pool finished no later and cost no more: it only moved the "
-        "waiting to where it holds no worker.",
+        lesson="The pool's size was a copy of a warehouse setting, and nobody updated the copy. "
+        "With the smaller pool, the loads end no later and cost no more. They now wait in "
+        "Airflow, where they hold no worker process.",
     ),
     DagExercise(
         name="fill_the_cluster",
         dag_id="regions",
         procedure=fill_the_cluster,
         starter_pools={ETL_POOL: 8},
+        minutes=7,
         hints=(
-            'Plot it, with `lab.check("fill_the_cluster", force=True).run.timeline()`. Where is '
-            "there white under the dashed line, and what were the loads waiting for then?",
-            "A larger pool would start a second cluster. Which dependencies in the DAG's last "
-            "line are there for the data, and which only to limit the load?",
+            'Plot the run with `lab.check("fill_the_cluster", force=True).run.timeline()`. When '
+            "is there white space under the dashed line? What were the loads waiting for then?",
+            "A larger pool would start a second cluster. Look at the DAG's last line. Which "
+            "dependencies does the data need, and which only limit the load?",
             "Write `[europe, america, asia] >> summary`.",
         ),
-        lesson="A dependency that is only there to limit the load makes tasks wait even when the "
-        "warehouse is empty. Use dependencies for order, and pools for concurrency.",
+        lesson="A dependency that only limits the load makes tasks wait even when the warehouse "
+        "is idle. Use dependencies for order, and pools for concurrency.",
     ),
 ]

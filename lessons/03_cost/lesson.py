@@ -1,35 +1,36 @@
 # %% [markdown]
 # # 03 · Cost
 #
-# **Thursday, 14:05.** This page comes from finance. Their alert says that the warehouse is burning
-# **\$96 an hour**, and it is budgeted at \$24. The cause is a backfill of 100 queries. They would like you to
-# "put it in a small pool, to bring the cost down".
+# **Thursday, 14:05.** The finance team pages you. Their alert says that the warehouse costs **\$96 an hour**, and the
+# budget is \$24 an hour. The cause is a backfill of 100 queries. They ask you to "put it in a small pool, to bring the cost down".
 #
-# This warehouse is a size L, twice the size of lab 02's, and runs only loads. It rents **clusters**, and starts another, up to four, whenever a statement would
-# have to queue. A **seat** is room for one statement to run, and a **node** is a machine that does a heavy statement's work.
+# This warehouse has the size L, which is twice the size of lab 02's warehouse. It runs only loads. It consists of **clusters**, which
+# you pay for in **credits**. Whenever a statement would have to queue, the warehouse starts another cluster, up to four. A **query slot** is room for one running
+# statement. A **node** is a machine that does the work of a heavy statement.
 #
-# | | |
+# | Rule | Value |
 # |---|---|
-# | One cluster | 8 seats and 8 nodes |
-# | Its price, busy or idle | 8 credits an hour × \$3 = \$24 an hour, or 40 cents a minute |
-# | One query of the backfill | a seat and **one** node, for 10 minutes. Idle nodes do not make it faster. |
-# | An idle cluster stops | after 2 minutes, or 10 if it is the last one |
-# | The least that a start is billed | 60 seconds |
+# | One cluster has | 8 query slots and 8 nodes |
+# | One cluster costs, busy or idle | 8 credits an hour × \$3 = \$24 an hour, or 40 cents a minute |
+# | One query of the backfill needs | a query slot and **one** node, for 10 minutes. Idle nodes do not make it faster. |
+# | An idle cluster stops | after 2 minutes, or after 10 minutes if it is the last cluster |
+# | Each start of a cluster is billed | for at least 60 seconds |
 #
-# **The warehouse is a model,** in the style of Snowflake, and
-# [each of its rules](../docs/resources.md#the-warehouse) is marked as the vendor's or ours. Every minute and
-# dollar below is modelled. What Airflow starts, and when, is measured: a "live run" is the real scheduler
-# driving that model. The credits an hour are those of Snowflake's first-generation (Gen1) standard warehouses, and
-# more than one cluster needs its Enterprise edition or higher.
+# **The warehouse is a model,** similar to Snowflake. [The list of its rules](../docs/resources.md#the-warehouse) says
+# which are the vendor's and which are ours. Every minute and every dollar in this lab is modelled. Which tasks Airflow starts, and when, is
+# measured: in a *live run*, the real scheduler sends the work to the model.
 #
-# **Core: 40 minutes.** You will:
+# The credits an hour are those of Snowflake's first-generation (Gen1) standard warehouses. More than one cluster needs
+# Snowflake's Enterprise edition or higher.
 #
-# - tell the rate of spending from the bill;
-# - read a pool's size off three curves;
-# - see what a queue inside the warehouse costs Airflow;
-# - see that a pool knows nothing of auto-scaling.
+# **Core: 45 minutes.** You will:
 #
-# **Going further: 25 minutes.** Choose the warehouse's size, and pay for idle time.
+# - test finance's proposal;
+# - choose a pool's size for a deadline and a spending limit;
+# - compare a limit in the warehouse with a limit in Airflow;
+# - test a pool while the warehouse adds a cluster.
+#
+# **Going further: 20 minutes.** You will choose the warehouse's size, and calculate the cost of one short query.
 
 # %%
 import pandas as pd
@@ -42,7 +43,7 @@ bills = {}  # of the live runs, by the number of queries at once, for section 2
 # %% [markdown]
 # ## 1. Which bill is lower?
 #
-# Here is the backfill. It has no pool, and its author has raised `max_active_tasks` to all of Airflow's 32 workers.
+# This is the backfill. It names no pool. Its author raised `max_active_tasks` to 32, which is the number of Airflow's worker processes.
 
 # %%
 # %%dag backfill
@@ -62,7 +63,7 @@ def backfill():
 backfill()
 
 # %% [markdown]
-# And here is what finance asked for: the same, in a pool of 4.
+# This is what finance asked for: the same backfill in a pool, which will have 4 slots.
 
 # %%
 # %%dag backfill_pooled
@@ -82,68 +83,63 @@ def backfill_pooled():
 backfill_pooled()
 
 # %% [markdown]
-# **Predict.** The first takes four clusters, at \$96 an hour. The second stays on one, at \$24. Which has the lower
-# **bill**, and by how much? Work it out from the table before you look.
-#
-# <details><summary>Answer</summary>
-#
-# The one with no pool, by nearly half.
-#
-# - 32 at a time is three full waves and a last one of 4 queries. Three clusters run for 30 + 2 idle minutes, and
-#   one for 40 + 10. That is 146 cluster-minutes, or **\$58.40**.
-# - 4 at a time is 25 waves. One cluster runs for 250 + 10 minutes, or **\$104**.
-#
-# </details>
+# The **hourly cost** is what the running clusters cost at one moment. The **bill** is the total cost of the backfill. Use the table
+# above to calculate both bills before you answer.
+
+# %%
+lab.predict("pooled_bill")
+
 
 # %%
 lab.warehouse.configure(size="L", max_clusters=4, credit_price=3)
 run = lab.run("backfill")
 bills[32] = run.bill
-
-run.timeline(title="With no pool: four clusters, nearly always full, and done in 40 minutes")
+run.timeline(title="With no pool, how many of the paid query slots are in use?")
 
 # %% [markdown]
-# The dashed line is the seats that you are paying for, and there is little white under it. Now the pool. Its 25
-# waves take about a minute of your time.
+# The dashed line shows the query slots that you pay for. White space under that line is capacity that is paid for and not used.
+#
+# Now run the backfill in the pool. This takes about a minute of real time.
+
 
 # %%
 lab.pools.set("warehouse_shop_etl", 4)
 run = lab.run("backfill_pooled")
 bills[4] = run.bill
-
-run.timeline(title="In a pool of 4: one cluster, half empty for more than four hours")
-
-# %% [markdown]
-# Half of what is under this line is white: seats that were paid for and not used. Here are the two bills.
+run.timeline(title="With a pool of 4, how many of the paid query slots are in use?")
 
 # %% anchor="two-bills"
-pd.DataFrame({"no pool": bills[32], "pool of 4": bills[4]})
+print(pd.DataFrame({"no pool": bills[32], "pool of 4": bills[4]}))
+lab.explain("pooled_bill", bills[4].cost / bills[32].cost)
+
+# %% [markdown] explains="pooled_bill"
+# The queries run in *waves* of 10 minutes, so you can calculate both bills:
+#
+# | | Waves | Cluster-minutes, with idle time | Bill |
+# |---|---|---|---|
+# | No pool | three of 32 queries, and one of 4 | 3 × (30 + 2) + (40 + 10) = 146 | \$58.40 |
+# | Pool of 4 | 25 of 4 queries | 250 + 10 = 260 | \$104 |
+#
+# Both runs do the same 1,000 node-minutes of work, which cost \$50. The rest of each bill is idle capacity. The pool cut the hourly
+# cost to a quarter, so finance's alert would stop. But it **raised the bill by 78%**.
+#
+# **The 78% depends on one rule of our model: a query uses one node, even when other nodes are idle.** That is true of queries that
+# are too small to use a whole cluster. A real warehouse can spread a large query over its nodes. If these four queries could use
+# all 8 nodes, each would take 5 minutes. By arithmetic, the pool's bill would then be for 125 + 10 minutes, or \$54, which is no increase.
+#
+# To find out which kind of query you have, time one query alone, and again while the cluster is full. If the two times
+# are about equal, a small pool wastes money, as it does here.
+#
+# A pool is still useful. The run with no pool was cheap by chance: Airflow's 32 worker processes fill exactly four clusters.
+# With a pool, **you choose the highest hourly cost**.
 
 # %% [markdown]
-# The pool cut the hourly cost to a quarter, silenced the alert, and **raised the bill by 78%**. The work is
-# the same 1,000 node-minutes either way, which is \$50 at best. All the rest is idle capacity, and a pool that is
-# smaller than a cluster makes idle capacity.
+# ## 2. Compare all pool sizes
 #
-# **The 78% depends on one rule of our model: a query uses one node, even when others are idle.** That fits queries that
-# are too small to use a whole cluster. A real warehouse can spread a large query over its nodes. If these four could use
-# all 8, each would take 5 minutes, and by arithmetic the pool's bill would be 125 + 10 minutes, or \$54: no increase
-# at all. To find out which kind you have, time one query alone, and again while the cluster is full. If the two times
-# are about equal, a small pool wastes money as it does here.
-#
-# That does not make the pool useless. The unpooled run was cheap by luck: Airflow's 32 workers happen to fill
-# four clusters exactly. What a pool buys is a **ceiling that you chose**.
-#
-# ## 2. Every size at once
-#
-# `lab.warehouse.forecast` puts the same 100 queries through the same model for any size of pool, with no Airflow.
-#
-# **Predict.** A pool of 9 does the work sooner than a pool of 8. What happens to its bill?
-#
-# <details><summary>Answer</summary>
-#
-# It goes up by far more than the time goes down. The ninth query has a whole second cluster to itself.
-#
-# </details>
+# `lab.warehouse.forecast` sends the same 100 queries through the same model, for any size of pool. It does not use Airflow.
+
+# %%
+lab.predict("pool_of_9")
 
 # %% anchor="bill-by-pool-size"
 lab.warehouse.configure(size="L", max_clusters=4, credit_price=3)
@@ -154,7 +150,7 @@ print("live runs that the curve matches:", [n for n in bills if (bills[n] == cur
 curve.loc[[4, 8, 9, 16, 17, 24, 32, 40], ["cost", "peak_hourly_cost", "minutes"]]
 
 # %% [markdown]
-# The curves make the pattern plain. The rings are your live runs.
+# The next cell plots the forecast for every size. The rings mark your live runs.
 
 # %%
 names = {
@@ -166,26 +162,28 @@ lab.plot(
     curve[list(names)].rename(columns=names),
     measured=live.rename(columns=names),
     limits={"peak ($ an hour)": 24},
-    title="The bill is lowest where the pool fills whole clusters: at 8, 16, 24 and 32",
+    title="How do the bill, the peak hourly cost and the time depend on the pool's size?",
 )
+lab.explain("pool_of_9", curve.cost[9] / curve.cost[8])
+
+# %% [markdown] explains="pool_of_9"
+# - **The bill** is within a few dollars of \$56 at every multiple of 8. At 9, 17 and 25 slots it jumps, because the warehouse starts another cluster.
+# - **The peak hourly cost** rises in steps of one cluster. Finance's alert watches this number. It is the only one of the three that a smaller pool never makes worse.
+# - **The time** falls whenever a larger pool saves a wave. It reaches 40 minutes at 25 slots. The warehouse has too few query slots to finish sooner.
+#
+# So choose the number of clusters from the deadline and the spending limit. Then **size the pool to fill those clusters**. Finance needed a
+# pool of 8, which costs \$24 an hour and gives a bill of \$56.
+#
+# This advice is for a warehouse that runs only loads. If reports share the warehouse, leave some query slots free for them, as in lab 02.
 
 # %% [markdown]
-# Each curve answers a different person.
-#
-# - **The bill** is a saw. At every multiple of 8 it is within a few dollars of \$56. One slot more rents a cluster for
-#   one query.
-# - **The peak** is a staircase. This is what finance's alert watches, and the only one of the three that a smaller pool never makes worse.
-# - **The finishing time** falls with each wave saved. It reaches 40 minutes at 25, and the warehouse has too few seats to do better.
-#
-# So choose the number of clusters from the deadline and the cap, and then **fill them**. What finance wanted was a
-# pool of 8: \$24 an hour, and a bill of \$56. That holds because this warehouse runs only loads. Where reports share
-# it, leave them some seats, as lab 02 does.
-#
 # ## Exercise 1: a deadline and a cap
 #
-# Prices were wrong for 44 days, and the reload must be done **within 20 minutes**. Finance allows **\$75 an hour at
-# the most**. The warehouse is as above. The check hands your DAG 44 tables, each a load of 10 minutes. It also runs 4 loads of
-# finance's own, and the deadline and the cap include them. Keep every load in `warehouse_shop_etl`.
+# The shop's prices were wrong for 44 days. You must reload them **within 20 minutes**. Finance has set a cap (a spending limit) of **\$75 an hour**.
+# The warehouse is the same as above.
+#
+# The check gives your DAG 44 tables, and each is a load of 10 minutes. It also runs 4 of finance's loads. The deadline and the cap include
+# those loads. Keep every load in `warehouse_shop_etl`.
 #
 # Edit and run both of the next two cells.
 
@@ -214,14 +212,14 @@ def reload_prices():
 reload_prices()
 
 # %% [markdown] proof="deadline_and_cap"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="deadline_and_cap" anchor="pool-not-filled"
 lab.check("deadline_and_cap", force=True)
 
 # %% [markdown] answer="deadline_and_cap"
-# 48 loads in two waves is 24 at a time. That is three clusters, at \$72 an hour. The pool was never
-# what held the DAG back: that was the default `max_active_tasks` of 16.
+# 48 loads must run in two waves, so 24 must run at once. That needs three clusters, which cost \$72 an hour. The pool did not
+# limit the starter. The default `max_active_tasks` of 16 did.
 
 # %% answer="deadline_and_cap"
 lab.pools.set("warehouse_shop_etl", 24)
@@ -251,16 +249,16 @@ reload_prices()
 lab.check("deadline_and_cap")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("deadline_and_cap")
 # lab.check("deadline_and_cap", force=True).run.timeline()
 # lab.solution("deadline_and_cap")
 
 # %% [markdown]
-# ## 3. Why not let the warehouse queue?
+# ## 3. Set the limit in the warehouse
 #
-# Finance can cap the rate without you, by allowing only one cluster. The warehouse then runs 8 statements and queues
-# the rest, which sounds just like a pool of 8. Try it with 32 loads, in a pool too large to matter.
+# Finance can limit the hourly cost without you, by allowing only one cluster. The warehouse then runs 8 statements, and queues
+# the others. Is that the same as a pool of 8? Test it with 32 loads, in a pool that has a slot for each of them.
 
 # %%
 # %%dag reload
@@ -280,7 +278,7 @@ def reload():
 reload()
 
 # %% [markdown]
-# Meanwhile the shop has receipts to send. They have nothing to do with the warehouse.
+# Just after the loads start, the shop must send receipts. This DAG does not use the warehouse or its pool.
 
 # %%
 # %%dag send_receipts
@@ -299,100 +297,140 @@ def send_receipts():
 send_receipts()
 
 # %% [markdown]
-# **Predict.** The warehouse is running 8 statements. How many tasks does Airflow say are running, and do the receipts go out?
-#
-# <details><summary>Answer</summary>
-#
-# All 32, and no. A task that waits for the warehouse's answer is a running task, whether its statement has a seat or not.
-#
-# </details>
+# The helper `snapshot` counts a run's statements and tasks in each state.
 
-# %% anchor="warehouse-queue"
-lab.warehouse.configure(size="L", max_clusters=1)
-seen = {}
-for slots in [32, 8]:
-    lab.pools.set("warehouse_shop_etl", slots)
-    run = lab.trigger("reload", "send_receipts")
-    seen[f"pool of {slots}"] = {
-        "statements running": (run.queries.state == "running").sum(),
-        "statements in the queue": (run.queries.state == "queued").sum(),
-        "Airflow workers held": (run.tries.state == "running").sum(),
-        "the receipts' task is": run.tries.query("task_id == 'send'").state.item(),
+
+# %% helper=true
+# Helper: defines snapshot(), which counts statements and tasks. Run it. You need not read it.
+def snapshot(run):
+    statements, tries = run.queries.state, run.tries
+    return {
+        "statements running": (statements == "running").sum(),
+        "statements in the queue": (statements == "queued").sum(),
+        "tasks running": (tries.state == "running").sum(),
+        "state of the receipts task": tries.groupby("task_id").state.first().get("send"),
     }
-    run.stop()
 
-pd.DataFrame(seen)
-
-# %% [markdown]
-# The warehouse does the same work for the same money in both. But its queue is paid for in Airflow's workers: 24 of
-# them hold a connection open and do nothing, and the receipts find none free. In a pool, those 24 are
-# rows in a table. Their `execution_timeout` is not running either.
-#
-# Airflow's UI cannot show you this, since all 32 look alike. The sign is tasks that take much longer than
-# their statements do. The warehouse's history has the difference, as time spent queued.
-#
-# So keep both limits. The warehouse's is the guarantee, since it covers every client. The pool keeps Airflow from
-# leaning on it.
-#
-# ## 4. A pool does not follow the warehouse
-#
-# Here is the same reload again, so that this section runs on its own.
 
 # %%
-# %%dag reload
-from airflow.providers.http.hooks.http import HttpHook
-from airflow.sdk import dag, task
+lab.predict("tasks_running")
+lab.predict("receipts_state")
+
+# %%
+lab.warehouse.configure(size="L", max_clusters=1)
+lab.pools.set("warehouse_shop_etl", 32)
+with_32 = snapshot(lab.trigger("reload", "send_receipts"))
+
+print(pd.Series(with_32).to_string())
+lab.explain("tasks_running", with_32["tasks running"])
+lab.explain("receipts_state", with_32["state of the receipts task"])
+
+# %% [markdown]
+# ### Find it with Airflow's own tools
+#
+# The run is still held at minute 0. In the UI, open **Admin → Pools**. Each pool's bar shows how many of its slots are in each state.
+# Read the bars of both pools. The next cell gets the same numbers from the REST API.
+
+# %%
+pools = pd.DataFrame(lab.rest("GET", "/pools").json()["pools"]).set_index("name").sort_index()
+pools[["slots", "scheduled_slots", "queued_slots", "running_slots"]]
+
+# %% [markdown] folded=true
+# ![The page Pools. warehouse_shop_etl has 32 running tasks, and default_pool has one queued task.](../lessons/03_cost/images/pools.png)
+#
+# `default_pool` has free slots, so no pool blocks the receipts. Add up the running tasks of all pools. (Here each task takes one slot.) The total is 32, which is
+# [`[core] parallelism`](https://airflow.apache.org/docs/apache-airflow/stable/configurations-ref.html#parallelism). So every worker process is busy.
+# [dag-triage](../triage/README.md) names this cause if you give it `--parallelism 32`.
+#
+# Airflow cannot show which of the 32 tasks are only waiting in the warehouse. The sign is that tasks take much longer than
+# their statements. The warehouse's query history shows the difference, as time in the queue.
+#
+# **On Airflow 2,** a task above `parallelism` stays `scheduled`, and not `queued`.
+
+# %% [markdown]
+# ### Compare with a pool of 8
+#
+# Keep the warehouse as it is, and run both DAGs again with a pool of 8 slots.
+
+# %% anchor="warehouse-queue"
+lab.pools.set("warehouse_shop_etl", 8)
+run = lab.trigger("reload", "send_receipts")
+with_8 = snapshot(run)
+run.stop()
+
+pd.DataFrame({"pool of 32": with_32, "pool of 8": with_8})
+
+# %% [markdown] folded=true
+# In both runs, the warehouse does the same work for the same money. With the pool of 32, 24 worker processes only hold a connection open.
+# With the pool of 8, those 24 tasks are only rows in Airflow's database, and the receipts are sent. Also, a task's `execution_timeout` does not run while
+# the task waits for a pool slot.
+#
+# So keep both limits. The warehouse's limit is the guarantee, because it covers every client. The pool makes Airflow's tasks wait where they
+# need no worker process.
+
+# %% [markdown]
+# ## 4. The warehouse adds a cluster
+#
+# This is the same reload, written with `SQLExecuteQueryOperator`. That is the usual way to send SQL at work. `pool`, `pool_slots` and `priority_weight`
+# work the same on this operator as on `@task`. Here the connection `warehouse_sql` leads to the model. At work, `conn_id` names a
+# connection of your warehouse's provider, such as a
+# [Snowflake connection](https://airflow.apache.org/docs/apache-airflow-providers-snowflake/stable/operators/snowflake.html).
+
+# %%
+# %%dag reload_sql
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+from airflow.sdk import dag
 
 
 @dag(max_active_tasks=32)
-def reload():
-    @task(pool="warehouse_shop_etl")
-    def load(day):
-        HttpHook("POST", "warehouse").run("/statements", json={"statement": f"MERGE day_{day}"})
-
-    load.expand(day=list(range(32)))
+def reload_sql():
+    SQLExecuteQueryOperator.partial(
+        task_id="load", conn_id="warehouse_sql", pool="warehouse_shop_etl"
+    ).expand(sql=[f"MERGE day_{day}" for day in range(32)])
 
 
-reload()
+reload_sql()
 
 # %% [markdown]
-# The four clusters are allowed again, and the pool is still 8. In the middle of the reload, someone outside Airflow sends one statement.
-# All 8 seats are taken, so the warehouse starts a second cluster for it.
-#
-# **Predict.** That cluster has 7 free seats, already paid for, and 24 loads are waiting. How many of them start?
-#
-# <details><summary>Answer</summary>
-#
-# None. A pool is a number in Airflow's database, and nothing connects it to the warehouse.
-#
-# </details>
+# The warehouse may use four clusters again, and the pool has 8 slots. During the reload, someone outside Airflow sends one statement.
+# All 8 query slots are in use, so the warehouse starts a second cluster for that statement.
+
+# %%
+lab.predict("loads_started")
 
 # %% anchor="pool-ignores-scaling"
 lab.warehouse.configure(size="L", max_clusters=4)
 lab.pools.set("warehouse_shop_etl", 8)
-run = lab.trigger("reload")
+run = lab.trigger("reload_sql")
+before = (run.tries.state == "running").sum()
 lab.warehouse.submit("INSERT INTO extract")
 run.settle()
+after = (run.tries.state == "running").sum()
 
 print("statements on each cluster:", run.queries.cluster.value_counts().to_dict())
-reasons = lab.why(run)
+print(lab.why(run).to_string(index=False))
 run.stop()
-reasons
+lab.explain("loads_started", after - before)
+
+# %% [markdown] explains="loads_started"
+# The pool and the warehouse are independent in both directions:
+#
+# - If you allow more clusters, the tasks in the pool get no faster. Their statements never queue, so they never start a cluster.
+# - If you allow fewer clusters, the pool is too large, as in section 3.
+#
+# Whoever changes one setting must also change the other, so keep both in one place. If the spending limit is higher at night, a scheduled job
+# can change both.
 
 # %% [markdown]
-# The two scale apart in both directions. Raise the warehouse's maximum, and pooled work gets no faster, because it never
-# queues there and so never asks for a cluster. Lower it, and the pool is too large, which is section 3 again.
-# Whoever changes one has to change the other, so keep them in one place. If the cap is higher at night, a scheduled job
-# can set both.
-#
 # ## Exercise 2: the slow night
 #
-# The warehouse's owners allow two clusters, so `warehouse_shop_etl` was set to 2 × 8 = 16. Lately some loads of ten
-# minutes take twenty, and other DAGs are short of workers. The owners say that they "tuned something".
+# The warehouse's owners allow two clusters, so `warehouse_shop_etl` was given 2 × 8 = 16 slots. Recently, some loads of 10
+# minutes have taken 20 minutes. The owners say that they "tuned something".
 #
-# **Let no statement queue in the warehouse, and finish within 20 minutes,** finance's loads included. Keep every load in that pool. The check sets the
-# warehouse up as its owners have it. Get the evidence with `lab.check("slow_night", force=True).run`, and look at
-# its `timeline()`, or at its `queries`, which is the warehouse's history of each statement.
+# **No statement may queue in the warehouse, and everything must be done within 20 minutes.** This includes finance's loads. Keep every load in that pool.
+#
+# The check gives the warehouse its owners' new settings. To get evidence, use `lab.check("slow_night", force=True).run`. Look at that run's
+# `timeline()`, or at its `queries`, which is the warehouse's query history.
 
 # %% starter="slow_night"
 lab.pools.set("warehouse_shop_etl", 16)
@@ -419,17 +457,19 @@ def night_loads():
 night_loads()
 
 # %%
-# Your diagnosis goes here.
+# Write your diagnosis code here.
 
 # %% [markdown] proof="slow_night"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="slow_night" anchor="stale-pool-size"
 lab.check("slow_night", force=True)
 
 # %% [markdown] answer="slow_night"
-# In the history, only 6 statements start on each cluster at minute 0: the owners have lowered its number of
-# seats, which Snowflake calls the concurrency level. The warehouse has 2 × 6 seats, and the DAG needs no change.
+# The query history shows that only 6 statements start on each cluster at minute 0. So the owners have lowered the number of
+# query slots, which Snowflake calls the *concurrency level*. The other statements queued, and each held a worker process that other DAGs could not use.
+#
+# The warehouse now has 2 × 6 query slots, so the pool needs 12 slots. The DAG needs no change.
 
 # %% answer="slow_night"
 lab.pools.set("warehouse_shop_etl", 12)
@@ -438,27 +478,24 @@ lab.pools.set("warehouse_shop_etl", 12)
 lab.check("slow_night")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("slow_night")
 # lab.solution("slow_night")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production**, at the end of the lab.
 #
 # # Going further
 #
 # ## 5. Would a smaller warehouse be cheaper?
 #
-# Each size has twice the nodes of the one before, and costs twice as much an hour. All have 8 seats. Here is the
-# backfill on one cluster of each size, in a pool of 8. These are forecasts, with no live run.
+# The sizes go from XS to 2XL. Each size has twice the nodes of the size before it, and costs twice as much an hour. Every size has 8 query slots.
+# If there are more loads than nodes, the loads share the nodes.
 #
-# **Predict.** An S costs a quarter of an L. Is its bill a quarter too?
-#
-# <details><summary>Answer</summary>
-#
-# No, about the same. It has a quarter of the nodes, so it takes four times as long.
-#
-# </details>
+# This section sends the backfill to one cluster of each size, with a pool of 8. These are forecasts, with no live run.
+
+# %%
+lab.predict("size_s_bill")
 
 # %% anchor="bill-by-warehouse-size"
 by_size = {}
@@ -470,18 +507,23 @@ sizes = pd.DataFrame(by_size).T[["cost", "minutes"]]
 print(sizes)
 lab.plot(
     sizes.set_axis(["bill ($)", "finished after (min)"], axis="columns"),
-    title="Up to L, a larger warehouse is faster for nearly the same bill; past it, only costlier",
+    title="How do the bill and the time depend on the warehouse's size?",
 )
+lab.explain("size_s_bill", sizes.cost["S"] / sizes.cost["L"])
+
+# %% [markdown] explains="size_s_bill"
+# Up to the size L, a larger warehouse is faster for nearly the same bill. Above L, these 8 queries cannot use the extra nodes.
+# So the time stays the same, and the bill doubles with each size.
+#
+# The best size depends on the same rule as in section 1: one node for each query. A real query may spread over many
+# nodes. On a small warehouse, it may also run out of memory and *spill* to disk, which makes it slower still. So measure your own queries on two sizes. If the
+# larger size halves the time, use the larger size.
 
 # %% [markdown]
-# Size is nearly free for as long as the work can use it. Past L, these 8 queries have more nodes than they can use,
-# and the bill doubles with each step. Where that point lies depends on the same rule as section 1, one node for each query. A real query may spread over many
-# nodes, or spill to disk on a small warehouse and be slower than its share. Measure yours at two sizes. If the time
-# halves, take the larger.
+# ## 6. What does one short query cost?
 #
-# ## 6. Paying for nothing
-#
-# One check of 30 seconds runs on the L warehouse. At 40 cents a minute, that is 20 cents of work.
+# This DAG sends one query of 30 seconds to the L warehouse. A warehouse *suspends* when it has been idle for some time: its last cluster stops.
+# The setting `auto_suspend` is that time, in seconds. You will run the DAG with three values.
 
 # %%
 # %%dag freshness_check
@@ -500,34 +542,33 @@ def freshness_check():
 
 freshness_check()
 
-# %% [markdown]
-# **Predict.** What does it cost, if the warehouse suspends after the default 10 idle minutes? And if it suspends at once?
-#
-# <details><summary>Answer</summary>
-#
-# \$4.20, and \$0.40. It is never \$0.20, because each start is billed for 60 seconds at the least.
-#
-# </details>
+# %%
+lab.predict("suspend_after_600")
+lab.predict("suspend_after_1")
 
 # %% anchor="idle-bill"
+cost = {}
 for seconds in [600, 60, 1]:
     lab.warehouse.configure(size="L", auto_suspend=seconds)
-    print(f"suspend after {seconds:3} s: ${lab.run('freshness_check').bill.cost:.2f}")
+    cost[seconds] = lab.run("freshness_check").bill.cost
+    print(f"suspend after {seconds:3} s: ${cost[seconds]:.2f}")
+lab.explain("suspend_after_600", cost[600])
+lab.explain("suspend_after_1", cost[1])
+
+# %% [markdown] explains="suspend_after_1"
+# With the default setting, a query that runs every 10 minutes prevents the warehouse from ever suspending. By arithmetic, that costs 24 hours × \$24 = \$576 a day, for
+# 72 minutes of work. A sensor that pokes the warehouse has the same effect. A pool cannot help, because these queries never run at the same time.
+#
+# Send small, frequent statements to a small warehouse. Schedule the other statements *together*, so that you pay for the idle time only once.
 
 # %% [markdown]
-# Schedule that check every 10 minutes and the warehouse never suspends: 24 hours × \$24 is \$576 a day, by arithmetic, for
-# 72 minutes of work. A sensor that pokes the warehouse does the same. No pool can help, since nothing ever runs at
-# once. Put small, frequent statements on a small warehouse, and schedule the rest *together*, so that they share
-# one idle tail.
+# ## Exercise 3: three regions
 #
-# ## Exercise 3: fill the cluster
+# The DAG `regions` is older than the ETL pool. To limit the load on the warehouse, its author made it load one region after another.
+# No region needs the data of another region. The summary at the end needs all three regions.
 #
-# `regions` is older than the ETL pool. To go easy on the warehouse, its author loaded one region after another,
-# though no region needs another's data. The summary at the end needs them all.
-#
-# **Bring the bill to \$17 or less, on one cluster.** The check starts 12 loads of finance's in the same pool, and then
-# your DAG, with 4 tables for each region. It sets the
-# warehouse up as in section 1, so only the DAG and the pool are yours to change.
+# **Lower the bill to \$17 or less, on one cluster.** The check starts 12 of finance's loads in the same pool. It then starts
+# your DAG, with 4 tables for each region. The check sets up the warehouse as in section 1, so you can change only the DAG and the pool.
 
 # %% starter="fill_the_cluster"
 lab.pools.set("warehouse_shop_etl", 8)
@@ -561,13 +602,13 @@ def regions():
 regions()
 
 # %% [markdown] proof="fill_the_cluster"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="fill_the_cluster" anchor="needless-dependencies"
 lab.check("fill_the_cluster", force=True)
 
 # %% [markdown] answer="fill_the_cluster"
-# Only the summary's dependencies are real. With the others gone, the pool packs all 24 loads into three full waves.
+# Only the summary's dependencies are needed. Without the other dependencies, all 24 loads run in three full waves.
 
 # %% answer="fill_the_cluster"
 # %%dag regions
@@ -601,23 +642,24 @@ regions()
 lab.check("fill_the_cluster")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("fill_the_cluster")
 # lab.solution("fill_the_cluster")
 
-# %% [markdown]
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Ask which number hurts:** the rate or the bill. A smaller pool lowers the first. It raises the second if the
-#   queries that remain cannot use the whole cluster.
-# - **Size the pool to whole clusters:** clusters allowed × statements that one cluster really runs at once.
-# - **Check that the DAG can fill it.** `max_active_tasks`, `parallelism` and needless dependencies all leave seats idle.
-# - **Cap the clusters in the warehouse too,** and change the cap and the pool together.
-# - **Watch the time that statements spend queued.** If Airflow's are queuing, its pools are too large.
-# - **Shorten auto-suspend** for a warehouse that only batch work uses. It loses its cache each time it suspends, which matters more to dashboards.
+# - **Ask which number is the problem: the hourly cost or the bill.** A smaller pool lowers the hourly cost. It raises the bill if the
+#   running queries cannot use the whole cluster.
+# - **Size the [pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) for whole clusters:**
+#   the clusters that you allow × the statements that one cluster really runs at once.
+# - **Check that the DAG can fill the pool.** `max_active_tasks`, `parallelism` and unnecessary dependencies can all leave query slots idle.
+# - **Limit the clusters in the warehouse too.** Change that limit and the pool together.
+# - **Monitor the time that statements wait in the warehouse's queue.** If Airflow's statements wait there, its pools are too large.
+# - **Shorten auto-suspend** for a warehouse that runs only batch work. A warehouse loses its cache each time that it suspends, which matters more for dashboards.
 #
-# In Snowflake, for a warehouse that runs only loads and a budget of \$48 an hour, with the pool that goes with it. If reports
-# share the warehouse, use lab 02's smaller pool instead.
+# These are the Snowflake settings and the pool for a warehouse that runs only loads, with a budget of \$48 an hour. If reports
+# share the warehouse, use the smaller pool of lab 02.
 #
 # ```sql
 # ALTER WAREHOUSE shop_etl SET
@@ -639,12 +681,15 @@ lab.check("fill_the_cluster")
 # }
 # ```
 #
-# That SQL follows the vendor's documentation, and has not been run against an account.
+# This SQL follows the vendor's documentation. It has not been run on a real account.
 #
-# **How this lab differs from your installation.** Real queries differ in length, so the curve of the
-# bill is smoother. A real warehouse takes some seconds to add a cluster, and decides by load, not by a count of seats. Airflow's own
-# delay between tasks is left off this bill and will be on yours: a second or two each, which matters only for
-# very short statements. The price of a credit depends on your contract and edition. Snowflake's
-# [second-generation warehouses](https://docs.snowflake.com/en/user-guide/warehouses-gen2) use more credits an hour and run most queries
-# faster. A new warehouse may be Gen2 by default, so check yours before you use these prices. What carries over is that you pay for
-# capacity while it is up, whether or not you use it.
+# **How this lab differs from your installation.**
+#
+# - Real queries differ in length, so the curve of the bill is smoother.
+# - A real warehouse needs some seconds to add a cluster. It decides by its load, and not by a number of query slots.
+# - Your bill includes Airflow's own delay between tasks, and this lab's bills do not. The delay is a second or two for each task, so it matters only for very short statements.
+# - The price of a credit depends on your contract and your edition.
+# - Snowflake's [second-generation warehouses](https://docs.snowflake.com/en/user-guide/warehouses-gen2) use more credits an hour, and run most queries
+#   faster. A new warehouse may be Gen2 by default, so check yours before you use these prices.
+#
+# One fact is also true of the real warehouse: you pay for a cluster while it runs, whether you use it or not.

@@ -1,13 +1,13 @@
 # %% [markdown]
 # # What if we doubled the pool?
 #
-# `LOADS` loads of 10 minutes go through a pool of `SLOTS`, to a warehouse that may rent `CLUSTERS` clusters. Each has 8
-# seats and costs 24 dollars an hour, which is also finance's budget. Minutes and dollars are modelled.
+# `LOADS` loads of 10 minutes run in a pool of `SLOTS` slots. The warehouse may start up to `CLUSTERS` clusters. Each cluster has 8
+# query slots, and costs 24 dollars an hour. Finance's budget is also 24 dollars an hour. The minutes and the dollars are modelled.
 
 # %% tags=["parameters"]
 SLOTS = 8  # the size of the pool
 LOADS = 32  # how many loads there are
-CLUSTERS = 4  # the most that the warehouse may rent
+CLUSTERS = 4  # how many clusters the warehouse may start
 
 # %%
 import labkit
@@ -51,5 +51,5 @@ headline = {
 print(headline)
 
 # %% [markdown]
-# White under a timeline's dashed line is seats that were paid for and not used. The pool sets the peak, in steps of one
-# cluster. The bill depends on how well it fills them.
+# In a timeline, white space under the dashed line shows query slots that were paid for and not used. The pool's size sets the peak
+# hourly cost, in steps of one cluster. The bill depends on how full those clusters are.
