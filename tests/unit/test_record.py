@@ -100,7 +100,7 @@ def test_a_task_that_resumed_last_is_still_drawn_first_if_it_began_first():
 
 @pytest.mark.parametrize(
     ("queued", "arrival", "also"),
-    [(0.11, 50, set()), (3, 50, {"waiting (scheduled)"}), (0.11, 8, {"the file arrives"})],
+    [(0.11, 50, set()), (3, 50, {"waiting (scheduled)"}), (0.11, 8, set())],
 )
 def test_a_sensors_legend_has_only_what_can_be_seen(monkeypatch, queued, arrival, also):
     sensor, pokes = one_try(queued=queued, start=queued + 0.01), [call("/supplier/a", wave=9)]
@@ -110,6 +110,9 @@ def test_a_sensors_legend_has_only_what_can_be_seen(monkeypatch, queued, arrival
     timeline.show(run, limit=None, title=None, task_ids=None)
     labels = {text.get_text() for text in figures[0].legends[0].get_texts()}
     assert labels == {"running", "poke: found"} | also
+    assert ("the file arrives" in [text.get_text() for text in figures[0].axes[0].texts]) == (
+        arrival == 8
+    )
 
 
 def gaps(run, during):

@@ -71,9 +71,9 @@ def slots(ordered: Sequence[Hold]) -> list[list[Hold]]:
 def waits(run: Record) -> Iterator[tuple[str, style.Span]]:
     """Each stretch that a try was `scheduled`, with its pool."""
     for each in run.tries:
-        if each.scheduled is not None:
-            end = each.queued or each.end or run.read_at
-            yield each.pool, (each.scheduled - run.began, max(end, each.scheduled) - run.began, 1)
+        for state, start, end in run.phases(each):
+            if state == "scheduled":
+                yield each.pool, (start - run.began, end - run.began, 1)
 
 
 def most_waited_for(run: Record) -> str:

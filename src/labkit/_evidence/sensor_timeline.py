@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from labkit._evidence import task_bars
 from labkit._evidence.record import Record, Try
@@ -14,8 +15,8 @@ from labkit._plots import style
 from labkit._resources.calls import Call
 from labkit._resources.supplier import plot as supplier_plot
 
-#: A bar that is narrower than this share of the time axis is too thin to show its colour.
-_VISIBLE = 0.01
+#: Every start has a short wait. One below this share of the time axis gets no key.
+_VISIBLE = 0.06
 _KEYS_IN_A_ROW = 6
 
 
@@ -38,9 +39,25 @@ def show(record: Record, rows: list[list[Try]], limit: float | None, title: str 
         axes.set(xlim=(0, seconds), xlabel="seconds since the trigger")
         # A file can arrive, or a limit can pass, after the last try has ended.
         marks = [line for line in axes.get_lines() if np.nanmin(line.get_xdata()) <= seconds]
-        key += {line.get_label(): line for line in marks}.values()
+        first = {line.get_label(): line for line in reversed(marks)}.values()
+        _label_above(axes, [line for line in first if _is_vertical(line)], seconds)
+        key += [line for line in first if not _is_vertical(line)][::-1]
         columns = math.ceil(len(key) / math.ceil(len(key) / _KEYS_IN_A_ROW)) if key else 1
         figure.legend(handles=key, loc="outside lower center", ncols=columns)
+
+
+def _is_vertical(line: Line2D) -> bool:
+    return bool(np.nanmin(line.get_ydata()) < np.nanmax(line.get_ydata()))
+
+
+def _label_above(axes: Axes, lines: list[Line2D], seconds: float) -> None:
+    """A name above its line is easier to read than another key."""
+    named = sorted((float(np.min(line.get_xdata())), str(line.get_label())) for line in lines)
+    are_close = len(named) == 2 and named[1][0] - named[0][0] < 0.3 * seconds
+    for number, (at, label) in enumerate(named):
+        side = ("right", "left")[number] if are_close else "center"
+        place = axes.get_xaxis_transform()
+        axes.text(at, 1.01, label, transform=place, ha=side, va="bottom", fontsize=9)
 
 
 def _draw_row(
