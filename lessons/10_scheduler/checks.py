@@ -1,4 +1,4 @@
-"""Lab 10's exercise. The check kills a scheduler under the learner's task, and reads the table."""
+"""Lab 10's exercise. The check kills the scheduler that runs the task, and reads the table."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def safe_to_repeat(context: CheckContext) -> str:
     context.lab.services.kill(process.service if process else "scheduler")
     judge_export(context.finish(run), day, deferred=process is None)
     judge_recovery(_read_totals(context, [other, day]))
-    # A DAG that merely does its write last gets past one kill, at one chosen moment.
+    # A DAG that only moves its write to the end survives this one kill, but is not idempotent.
     context.run_to_success([DAG_ID], {"day": day})
     return judge_safe_to_repeat(_read_totals(context, [other, day]))
 
@@ -63,12 +63,15 @@ def judge_export(record: Record, day: str, *, deferred: bool) -> None:
 
 
 def judge_recovery(totals: Totals) -> None:
-    _require_true(totals, "after the scheduler's death")
+    _require_true(totals, "after the scheduler was killed")
 
 
 def judge_safe_to_repeat(totals: Totals) -> str:
     _require_true(totals, "after the same day was closed again")
-    return "A scheduler died in mid-run, and that day was closed again. Each day has one true row."
+    return (
+        "A scheduler was killed during a run, and then the same day was closed again. "
+        "Each day has one correct row."
+    )
 
 
 def _require_true(totals: Totals, when: str) -> None:
@@ -76,8 +79,8 @@ def _require_true(totals: Totals, when: str) -> None:
     if stored != true:
         raise NotYet(
             seen=f"{when}, `day_totals` had {stored.total()} row{'s' * (stored.total() != 1)} for "
-            f"{len(totals.days)} days, and {len(set(stored) & set(true))} of the days were there "
-            "with the right revenue.",
+            f"{len(totals.days)} days. The correct revenue was stored for "
+            f"{len(set(stored) & set(true))} of those days.",
             wanted=_WANTED,
         )
 
@@ -87,15 +90,16 @@ EXERCISES = [
         name="safe_to_repeat",
         dag_id=DAG_ID,
         procedure=safe_to_repeat,
+        minutes=8,
         hints=(
-            "No setting stops the second try. What would make it harmless?",
-            "Say what the table must hold afterwards, not what to add to it. The day is the key.",
-            "Give `run` a list of two statements: a `DELETE` of that day's row, then the "
-            "`INSERT`. The hook commits them together.",
+            "No setting prevents the second try. How can you make a second try harmless?",
+            "The task always adds a row. Make it replace the row for that day, if there is one.",
+            "Pass a list of two statements to `run`: a `DELETE` of that day's row, and then the "
+            "`INSERT`. The hook runs them in one transaction.",
         ),
         lesson="This check repeats the task only after the earlier try has ended. It does not "
-        "test two tries that overlap, as when a backfill meets the daily run. With `DELETE` and "
-        "`INSERT`, both can then insert: see lab 04, section 6. In production, add a unique key "
-        "on `day` and use `ON CONFLICT`.",
+        "test two tries that overlap, such as a backfill and the daily run. With `DELETE` and "
+        "`INSERT`, both tries can then insert a row: see lab 04, section 6. In production, add a "
+        "unique key on `day`, and use an upsert (`INSERT … ON CONFLICT`).",
     )
 ]

@@ -1,27 +1,30 @@
 # %% [markdown]
 # # 10 · The loop, and more than one scheduler
 #
-# **Tuesday, 08:30.** Finance says that Monday's revenue is twice what it should be. The task that adds it up has `retries=0`, chosen so that it could never run twice.
-# The UI shows a green run. It also shows two tries. And the platform team mentions that they replaced a scheduler's machine in the night.
+# **Tuesday, 08:30.** The finance team reports that Monday's revenue is wrong. The task that calculates it has not changed
+# for months, and the sales data is correct. You know of only one event in the night: the platform team
+# replaced the machine of one of Copperpot's two schedulers.
 #
-# The scheduler is one loop over a few tables. Here you read the SQL that it sends, stop it in the middle, give it a twin, and kill one of the two.
+# To investigate, you need to know what a scheduler does. It is one loop that reads and writes a few database tables.
 #
-# **Core: 45 minutes.** You will:
+# **Core: 40 minutes.** You will:
 #
-# - name the process and the statement behind each state of a task;
-# - stop all scheduling while the health check stays green;
-# - see why two schedulers do not overfill a pool;
-# - watch a task run twice with no retries, and make that harmless.
+# - find the process and the SQL statement behind each state of a task;
+# - hold a lock that the scheduler uses, and watch the tasks and the health check;
+# - run two schedulers with one pool;
+# - kill a scheduler while its task is running, and investigate with Airflow's UI and logs;
+# - fix the revenue task.
 #
-# **Going further: 15 minutes.** Runs that an asset starts, and how fast the loop really turns.
+# **Going further: 10 minutes.** How often the loop runs, what a slow loop does, and how an asset starts a run.
+#
+# A scheduler regularly writes the current time to its row in the table `job`. This is its *heartbeat*. The *heartbeat age*
+# is the current time minus the time in that row. The settings in `WATCHFUL` shorten the scheduler's timers, so that you wait seconds and not minutes.
 
 # %% tags=["parameters"]
-SLOTS = 4  # the pool that two schedulers share
-SILENCE = 8  # seconds without a heartbeat before a scheduler is taken for dead. Default: 30.
+SLOTS = 4  # the size of the pool that two schedulers share
+SILENCE = 8  # the heartbeat age, in seconds, at which a scheduler counts as dead. Default: 30.
 
 # %%
-import pandas as pd
-
 import labkit
 
 lab = labkit.start("scheduler")
@@ -30,20 +33,33 @@ WATCHFUL = {
     "scheduler.scheduler_heartbeat_sec": 1,  # default: 5
     "scheduler.scheduler_health_check_threshold": SILENCE,
     "scheduler.orphaned_tasks_check_interval": 1,  # default: 300
-    "core.parallelism": 8,  # fewer workers to start
+    "core.parallelism": 8,  # fewer worker processes to start
 }
+
+# %% helper=true
+# Helper: defines functions that read Airflow's database and health. Run it. You need not read it.
+import pandas as pd
+
 SCHEDULERS = "FROM job WHERE job_type = 'SchedulerJob'"
-HEARTBEAT_AGE = f"""
-    SELECT date_part('epoch', now() - max(latest_heartbeat)) {SCHEDULERS} AND hostname LIKE %s"""
 
 
 def value(query, *parameters):
+    """The first value that a query returns."""
     return lab.sql(query, parameters or None).iloc[0, 0]
 
 
+def heartbeat_age(hostname="%"):
+    age = "date_part('epoch', now() - max(latest_heartbeat))"
+    return value(f"SELECT {age} {SCHEDULERS} AND hostname LIKE %s", hostname)
+
+
+def health():
+    return lab.rest("GET", "/monitor/health").json()["scheduler"]["status"]
+
+
 def writes(statements):
-    """Who wrote to which table, and the state that it set."""
-    # Every 15 s the scheduler sweeps up overdue deferred tasks, whether there are any or not.
+    """For each write: the service, the table, and the state that the statement set."""
+    # Every 15 s the scheduler updates overdue deferred tasks, even if there are none.
     table = pd.DataFrame(statements).query("not sql.str.contains('trigger_timeout <')")
     parts = table.sql.str.extract(r"^(?P<verb>INSERT|UPDATE|DELETE)(?: INTO| FROM)? (?P<table>\w+)")
     state = table.sql.str.partition(" WHERE ")[0].str.extract(r"\bstate='(\w+)'")[0]
@@ -53,8 +69,8 @@ def writes(statements):
 # %% [markdown]
 # ## 1. One task, in SQL
 #
-# This DAG has a timetable, which asks for one run, and it starts paused. `lab.record_sql` has Postgres log every statement that it receives, and from whom. To repeat the experiment, begin with the next cell, which
-# deletes the earlier run.
+# This DAG's schedule asks for one run, and the DAG starts paused. You will unpause it, and record every SQL statement
+# that Airflow sends. To repeat the experiment, begin with the next cell, which deletes the earlier run.
 
 # %%
 lab.dag_folder.clear()
@@ -77,84 +93,124 @@ def morning_stock():
 
 morning_stock()
 
-# %% [markdown]
-# **Predict.** The task goes from no state to `scheduled`, `queued`, `running` and `success`. Which of those does the scheduler write?
-#
-# <details><summary>Answer</summary>
-#
-# The first two. The API server writes the others, when the task's supervisor asks it to.
-#
-# </details>
 
+# %% helper=true
+# Helper: defines functions that wait for the run and sort its SQL. Run it. You need not read it.
+def wait_for_the_run():
+    def progress():
+        return {
+            "state": value("SELECT max(state) FROM dag_run"),
+            "idle": lab.services.processes("scheduler").depth.max() == 1,
+            "heartbeat": value(f"SELECT max(latest_heartbeat) {SCHEDULERS}"),
+        }
 
-# %%
-def progress():
-    return {
-        "state": value("SELECT max(state) FROM dag_run"),
-        "workers idle": lab.services.processes("scheduler").depth.max() == 1,
-        "heartbeat": value(f"SELECT max(latest_heartbeat) {SCHEDULERS}"),
-    }
-
-
-with lab.record_sql() as statements:
-    lab.rest("PATCH", "/dags/morning_stock", json={"is_paused": False})
-    lab.watch(progress, until=lambda r: r["state"] == "success" and r["workers idle"])
-    # Go on until the next heartbeat, to catch the last two phases.
+    lab.watch(progress, until=lambda r: r["state"] in ("success", "failed") and r["idle"])
+    # Wait for the next heartbeat, so that the record has the end of the loop too.
     last = progress()["heartbeat"]
     lab.watch(progress, until=lambda r: r["heartbeat"] > last)
 
-story = writes(statements).query("table in ['dag_run', 'task_instance']")
-story.query("verb == 'INSERT' or state != ''").reset_index(drop=True)
 
-# %% [markdown]
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._run_scheduler_loop` goes through five phases, again and again. Each reads what the one before left in the database.
-#
-# | Phase | Looks for | Writes |
-# |---|---|---|
-# | 1. Create runs | a row of `dag` whose `next_dagrun_create_after` has passed | `dag_run`, with its rows of `task_instance`; then the run to `running` |
-# | 2. Schedule | tasks whose upstream is done, in 20 runs at a time (`max_dagruns_per_loop_to_schedule`) | the task to `scheduled`; in the end, the run to `success` |
-# | 3. The critical section, which only one scheduler may be in | `scheduled` tasks that every limit allows | the task to `queued` |
-# | 4. The executor's events | tasks whose process has ended | the log line `TaskInstance Finished`; and `failed`, if the task had not reported for itself |
-# | 5. Housekeeping | timers that are due | the heartbeat in `job`; and it clears up after dead schedulers and workers |
-#
-# Phase 3 is where your pools are enforced. These are its statements, from the transaction that queued the task, with the long lists cut out.
-
-# %%
-sql = pd.DataFrame(statements).query("by == 'scheduler'")
-queued = sql[sql.sql.str.contains("SET state='queued'")].iloc[0]
-section = sql[sql.transaction == queued.transaction].loc[: queued.name].sql
+def state_changes(statements):
+    changes = writes(statements).query("table in ['dag_run', 'task_instance']")
+    return changes.query("verb == 'INSERT' or state != ''")
 
 
-def outline(text):
-    pieces = pd.Series([text]).str.extract(
+def task_states_written_by(service, changes):
+    ours = changes[(changes.by == service) & (changes.table == "task_instance")]
+    return ", ".join(state for state in ours.state.unique() if state)
+
+
+def print_critical_section(statements):
+    sql = pd.DataFrame(statements).query("by == 'scheduler'")
+    queued = sql[sql.sql.str.contains("SET state='queued'")].iloc[0]
+    section = sql[sql.transaction == queued.transaction].loc[: queued.name].sql
+    outlines = section[section.str.contains("advisory|slot_pool|task_instance")].str.extract(
         r"^(SELECT pg_\S+|UPDATE \w+ SET state='\w+'|SELECT)(?:.*?(FROM \w+))?"
         r"(?:.*(GROUP BY [\w., ]+$|LIMIT \d+ FOR .*$|(?<!\d )FOR NO KEY .*$))?"
     )
-    return " … ".join(pieces.iloc[0].dropna())
+    for number, (_, pieces) in enumerate(outlines.iterrows(), 1):
+        print(f"{number}.", " … ".join(pieces.dropna()).replace("task_instance.", ""))
 
 
-for text in section[section.str.contains("advisory|slot_pool|task_instance")]:
-    print(outline(text).replace("task_instance.", ""))
+def print_last_phases(statements):
+    ended = state_changes(statements).query("table == 'task_instance'").index[-1]
+    later = pd.DataFrame(statements).query("by == 'scheduler'").loc[ended:].sql
+    event = later.str.contains(r"task_id IN \('count'\).* FOR .*SKIP LOCKED").any()
+    heartbeat = later.str.startswith("UPDATE job SET latest_heartbeat").any()
+    print("phase 4 locked the task's row, to compare it with the executor's event:", event)
+    print("phase 5 wrote the heartbeat:", heartbeat)
 
-# %% [markdown]
-# From the top: take a lock, or give up at once. Lock the pools. Add up what each pool has in use, and what each task has in each run. Take the 16 candidates (`max_tis_per_query`) with the highest priority. Mark those that fit. **A pool has no
-# counter.** Its use is summed afresh in every loop, which is why a slot cannot leak.
-#
-# Phases 4 and 5 left their traces after the task had ended:
 
 # %%
-ended = story.query("table == 'task_instance' and state == 'success'").index[0]
-later = sql.loc[ended:].sql
-
-event = later.str.contains(r"task_id IN \('count'\).* FOR .*SKIP LOCKED")
-print("4. locks the task's row, to compare it with the executor's event:", event.any())
-print("5. writes its heartbeat:", later.str.startswith("UPDATE job SET latest_heartbeat").any())
+lab.predict("who_writes")
 
 # %% [markdown]
-# ## 2. Green, and going nowhere
+# `lab.record_sql` makes Postgres log each statement, with the service that sent it. The helper `wait_for_the_run` waits until the run has ended.
+# `state_changes` keeps the statements that create a run or a task instance, or that change its state. `task_states_written_by` lists the task's states that one service wrote.
+
+# %%
+with lab.record_sql() as statements:
+    lab.rest("PATCH", "/dags/morning_stock", json={"is_paused": False})
+    wait_for_the_run()
+
+changes = state_changes(statements)
+print(changes.to_string(index=False))
+lab.explain("who_writes", task_states_written_by("scheduler", changes))
+
+# %% [markdown] explains="who_writes"
+# A *supervisor* is the process that starts your task's own process and watches it. The scheduler's rows in the output come from one loop,
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._run_scheduler_loop`. This course divides that loop into five phases.
 #
-# That first statement, `pg_try_advisory_xact_lock(2)`, asks Postgres for a lock that means whatever its users agree on. Here it means "I am queueing tasks". Anyone can take it, and a scheduler that
-# freezes in mid-transaction keeps it. Take it yourself, and start a run.
+# ![The scheduler's loop has five phases: create runs, schedule tasks, queue tasks, read the executor's events, and run the timers.
+# Each phase reads and writes the metadata database. Phase 3 gives tasks to the executor, and their supervisors report
+# to the API server.](../lessons/10_scheduler/images/loop.svg)
+#
+# Read the top row from left to right. Below each phase is what that phase writes to the database. Each phase finds its work
+# in what the earlier phases wrote there. The bottom row is outside the loop: a task runs there while the loop continues.
+#
+# | Phase | What it looks for | What it writes |
+# |---|---|---|
+# | 1. Create runs | A row of `dag` whose `next_dagrun_create_after` is in the past. | A row of `dag_run`, with its rows of `task_instance`. Then it sets the run to `running`. |
+# | 2. Schedule tasks | Tasks whose upstream tasks are done. It examines 20 runs in each loop (`max_dagruns_per_loop_to_schedule`). | It sets the task to `scheduled`. When all the tasks have succeeded, it sets the run to `success`. |
+# | 3. Queue tasks | `scheduled` tasks that every limit allows. | It sets the task to `queued`. |
+# | 4. Read events | The executor's reports of tasks whose process has ended. | The log line `TaskInstance Finished`. If the task did not report its own end, this phase fails the try. |
+# | 5. Run timers | Periodic work that is due. | The heartbeat in `job`. It also handles the tasks of dead schedulers and dead worker processes. |
+
+# %% [markdown]
+# ### The statements that enforce a pool
+#
+# The explanation of that run divides the loop into five phases. Phase 3 enforces your pools, and Airflow calls it the *critical section*. The helper `print_critical_section` prints
+# the statements of that phase from your run, without the long lists of columns.
+
+# %%
+print_critical_section(statements)
+
+# %% [markdown] folded=true
+# In these statements, the scheduler:
+#
+# 1. tries to take a lock, and does not wait if another session has it;
+# 2. locks the rows of the pools;
+# 3. adds up the slots that are in use in each pool;
+# 4. counts the active instances of each task in each run;
+# 5. selects the 16 candidates with the highest priority (`max_tis_per_query`);
+# 6. updates the candidates that fit within the limits.
+#
+# **A pool has no stored counter.** The scheduler calculates its use from the task instances in every loop. So a slot cannot leak.
+
+# %% [markdown]
+# The helper `print_last_phases` looks for the statements of phases 4 and 5, after the end of the task.
+
+# %%
+print_last_phases(statements)
+
+# %% [markdown]
+# ## 2. Another session holds the scheduler's lock
+#
+# The critical section begins with `pg_try_advisory_xact_lock(2)`. This takes an *advisory lock*: a Postgres lock that has only a number,
+# and whose meaning the application chooses. For Airflow, lock 2 means "a scheduler is in the critical section".
+#
+# Any session can take this lock. A scheduler that freezes in the middle of the transaction keeps it. To simulate that, you will
+# take the lock yourself, and then start a run.
 
 # %%
 lab.services.configure({"scheduler": WATCHFUL})
@@ -177,55 +233,81 @@ def lookups():
 
 lookups()
 
-# %% [markdown]
-# **Predict.** What state do the tasks reach, and what does the health endpoint say?
-#
-# <details><summary>Answer</summary>
-#
-# They reach `scheduled`. It says `healthy`.
-#
-# </details>
 
-
-# %% anchor="healthy-and-stuck"
-def vitals():
+# %% helper=true
+# Helper: defines readings() and plot_the_lock(). Run it. You need not read it.
+def readings():
     states = lab.sql("SELECT state FROM task_instance WHERE pool = 'api_inventory_shared'").state
     return {
-        "tasks running": (states == "running").sum(),
-        "heartbeat's age (s)": value(HEARTBEAT_AGE, "%"),
-        "health": lab.rest("GET", "/monitor/health").json()["scheduler"]["status"],
+        "running": (states == "running").sum(),
+        "heartbeat age (s)": heartbeat_age(),
+        "health": health(),
     }
 
 
-with lab.hold_lock("SELECT pg_advisory_xact_lock(2)"):
-    run = lab.trigger("lookups")
-    locked = lab.watch(vitals, seconds=5)
-    print("under the lock:", run.tries.state.value_counts().to_dict(), set(locked.health))
-    print("heartbeats went on:", (locked["heartbeat's age (s)"].diff() < 0).sum() >= 2)
-    holder = lab.sql("""
-        SELECT application_name, state FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE locktype = 'advisory' AND objid = 2 AND datname = current_database()""")
+def plot_the_lock(locked):
+    released = lab.clock()
+    free = lab.watch(readings, until=lambda r: r["running"] >= SLOTS, seconds=60)
+    heartbeats = (locked["heartbeat age (s)"].diff() < 0).sum()
+    print("the heartbeat continued under the lock:", heartbeats >= 2)
+    lab.chart(
+        pd.concat([locked, free, lab.watch(readings, seconds=1)]),
+        title=f"Under the lock, {locked.running.max()} tasks ran "
+        f"and the scheduler was {locked.health.iloc[-1]}",
+        panels={
+            "tasks": ["running"],
+            "heartbeat age (s)": ["heartbeat age (s)"],
+            "health": ["health"],
+        },
+        limits={"tasks": SLOTS},
+        marks={"lock released": released},
+    )
 
-released = lab.clock()
-free = lab.watch(vitals, until=lambda r: r["tasks running"] == SLOTS)
-lab.chart(
-    pd.concat([locked, free, lab.watch(vitals, seconds=1)]),
-    title="Nothing starts while the lock is held, and the scheduler stays healthy",
-    limits={"tasks running": SLOTS},
-    marks={"lock released": released},
-)
-run.stop()
-holder
+
+# %%
+lab.predict("state_under_lock")
+lab.predict("health_under_lock")
 
 # %% [markdown]
-# The scheduler takes a refusal to mean that its twin is doing the work. It notes that at the `DEBUG` level, counts `scheduler.critical_section_busy`, and goes on round. The health endpoint asks only whether the last heartbeat
-# is under 30 seconds old. **Healthy means that the loop turns, not that it achieves anything.**
+# The helper `readings` reads the number of running tasks, the heartbeat age and the health endpoint. `plot_the_lock` continues
+# those readings after the lock is released, and plots them. The query `LOCK_HOLDER` shows which session has the lock.
+
+# %% anchor="healthy-and-stuck"
+LOCK_HOLDER = """
+    SELECT application_name, state FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND objid = 2 AND datname = current_database()"""
+
+with lab.hold_lock("SELECT pg_advisory_xact_lock(2)"):
+    run = lab.trigger("lookups")
+    locked = lab.watch(readings, seconds=5)
+    states = run.tries.state.fillna("none")
+    print("the lock's holder:", lab.sql(LOCK_HOLDER).to_dict("records"))
+
+print("the tasks under the lock:", states.value_counts().to_dict())
+plot_the_lock(locked)
+run.stop()
+lab.explain("state_under_lock", ", ".join(sorted(set(states))))
+lab.explain("health_under_lock", ", ".join(sorted(set(locked.health))))
+
+# %% [markdown] explains="health_under_lock"
+# In the plot, the heartbeat age drops at every heartbeat, with the lock and without it. The tasks start only after the lock is released.
 #
-# The sign is tasks in `scheduled` beside pools with room, and the query above finds the culprit: a session that is `idle in transaction`. For an alarm that covers every such cause, run a tiny canary DAG every few minutes, and page when it is late.
+# When a scheduler does not get the lock, it assumes that another scheduler is queueing the tasks. It logs this at the `DEBUG` level,
+# increments the metric `scheduler.critical_section_busy`, and continues with the next phase.
+# **The health check shows that the loop runs. It does not show that tasks start.**
 #
+# At work, the symptom is many `scheduled` tasks while their pools have free slots. Run the query `LOCK_HOLDER`, and look for a
+# session that is `idle in transaction`.
+#
+# To get an alert for every cause of this kind, use a *canary DAG*. This is a very small DAG that runs every few minutes.
+# Alert when its run is late.
+
+# %% [markdown]
 # ## 3. Two schedulers, one pool
 #
-# A second scheduler needs no setting and no election. You start the same command against the same database. Each has its own executor and its own `parallelism`.
+# A second scheduler needs no extra setting and no leader election. You start the same command against the same database.
+# Each scheduler has its own executor and its own `parallelism`. Airflow's docs describe this in
+# [Running More Than One Scheduler](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/scheduler.html#running-more-than-one-scheduler).
 
 # %%
 lab.pools.set("api_inventory_shared", SLOTS)
@@ -247,47 +329,61 @@ def many_lookups():
 
 many_lookups()
 
-# %% [markdown] assumes=["SLOTS"]
-# **Predict.** The pool has 4 slots. How many calls will the API see at once?
-#
-# <details><summary>Answer</summary>
-#
-# Still four.
-#
-# </details>
+
+# %% helper=true
+# Helper: defines queued_by() and run_until_both_have_queued(). Run it. You need not read it.
+def queued_by(run):
+    query = """
+        SELECT DISTINCT split_part(job.hostname, '.', 1) AS scheduler
+        FROM task_instance JOIN job ON job.id = queued_by_job_id WHERE run_id = %s ORDER BY 1"""
+    return lab.sql(query, [run.tries.run_id[0]]).scheduler.tolist()
+
+
+def run_until_both_have_queued(run):
+    while run.in_flight and (len(run.calls) < 3 * SLOTS or len(queued_by(run)) < 2):
+        run.step()
+
+
+# %%
+lab.predict("calls_with_two_schedulers")
+
+# %% [markdown]
+# Which scheduler queues a task depends on chance. So the helper `run_until_both_have_queued` lets the run continue until
+# each scheduler has queued some tasks. `queued_by` lists the schedulers that did.
 
 # %% anchor="two-schedulers"
 lab.services.configure({"scheduler": WATCHFUL, "scheduler-2": WATCHFUL})
-QUEUED_BY = """
-    SELECT DISTINCT split_part(job.hostname, '.', 1) AS scheduler
-    FROM task_instance JOIN job ON job.id = queued_by_job_id WHERE run_id = %s ORDER BY 1"""
-
 run = lab.trigger("many_lookups")
-run_id = run.tries.run_id[0]
-# Which of them gets the lock is luck, so go on until each has had a turn.
-while len(run.calls) < 3 * SLOTS or (len(lab.sql(QUEUED_BY, [run_id])) < 2 and run.in_flight):
-    run.step()
+run_until_both_have_queued(run)
 
-print("tasks were queued by:", lab.sql(QUEUED_BY, [run_id]).scheduler.tolist())
+print("tasks were queued by:", queued_by(run))
 print("most calls at once:  ", run.peak_concurrency)
 run.stop()
+lab.explain("calls_with_two_schedulers", run.peak_concurrency)
+
+# %% [markdown] explains="calls_with_two_schedulers"
+# The schedulers never communicate directly. They coordinate only through locks in the database.
+#
+# - In phases 1 and 2, they select rows with `SKIP LOCKED`. Each skips the rows that the other has locked, so they work in parallel.
+# - In phase 3, they take turns because of the advisory lock.
+#
+# So a second scheduler adds capacity to phase 2, and none to phase 3. Its main benefit is high availability:
+# scheduling continues when one scheduler dies.
 
 # %% [markdown]
-# The two never speak to each other. In phases 1 and 2 they take rows with `SKIP LOCKED`, so each passes over what the other holds, and they work side by side. In phase 3 they take turns, and each counts the pool
-# after the other has committed. So a second scheduler adds capacity to phase 2 and none to phase 3. Its main benefit is high availability: one of the two can die.
+# ## 4. A scheduler dies
 #
-# ## 4. Kill one
-#
-# One task, with no retries. While its call is in flight, the cell kills the scheduler that started it, with all its processes, as if the machine had lost power.
+# This DAG has one task, with no retries. While the task's API call is in flight, you will kill the scheduler that started it.
+# All the processes of that scheduler get SIGKILL, as if its machine had lost power. The other scheduler stays alive.
 
 # %%
-# %%dag only_once
+# %%dag day_export
 from airflow.providers.http.hooks.http import HttpHook
 from airflow.sdk import dag, task
 
 
 @dag
-def only_once():
+def day_export():
     @task(retries=0)
     def export():
         HttpHook("GET", "inventory_api").run("/exports/2026-03-02")
@@ -295,76 +391,132 @@ def only_once():
     export()
 
 
-only_once()
+day_export()
+
+# %% helper=true
+# Helper: defines find_schedulers(), kill_and_plot(), search_log(). Run it. You need not read it.
+TASK = "FROM task_instance WHERE dag_id = 'day_export' ORDER BY id DESC LIMIT 1"
+
+
+def find_schedulers():
+    """The scheduler that runs the task, and the other scheduler."""
+    owner = value(f"SELECT split_part(hostname, '.', 1) {TASK}")
+    [other] = {"scheduler", "scheduler-2"} - {owner}
+    return owner, other
+
+
+def kill_and_plot(scheduler, run):
+    def read():
+        return {
+            "heartbeat age (s)": heartbeat_age(f"{scheduler}.%"),
+            "the task's try": value(f"SELECT concat('try ', try_number) {TASK}"),
+            "calls in flight": run.in_flight,
+        }
+
+    def has_reacted(reading):
+        is_repeated = reading["the task's try"] != "try 1" and reading["calls in flight"]
+        return is_repeated or run.state != "running"
+
+    alive = lab.watch(read, seconds=1)
+    killed = lab.clock()
+    lab.services.kill(scheduler)
+    dead = lab.watch(read, until=has_reacted, seconds=SILENCE + 120)
+    latest = dead["the task's try"].iloc[-1]
+    lab.chart(
+        pd.concat([alive, dead, lab.watch(read, seconds=1)]),
+        title=f"{dead.index[-1] - killed:.0f} s after the kill, the task was on {latest}",
+        limits={"heartbeat age (s)": SILENCE},
+        marks={"scheduler killed": killed},
+    )
+
+
+def search_log(scheduler):
+    lines = pd.Series(lab.logs(scheduler).splitlines())
+    pattern = r"(Marked \d+ SchedulerJob instances as failed|Reset the following .*?:)"
+    print(*lines.str.extract(pattern)[0].dropna().tail(2), sep="\n")
+
+
+# %%
+lab.predict("after_the_kill")
 
 # %% [markdown]
-# **Predict.** How does the run end?
-#
-# <details><summary>Answer</summary>
-#
-# In success, after a second try.
-#
-# </details>
+# The helper `find_schedulers` says which scheduler runs the task. `kill_and_plot` kills that scheduler, and plots its
+# heartbeat age and the task until Airflow reacts.
 
 # %% anchor="runs-twice"
 lab.services.configure({"scheduler": WATCHFUL, "scheduler-2": WATCHFUL})
-run = lab.trigger("only_once")
-TASK = "FROM task_instance WHERE dag_id = 'only_once' ORDER BY id DESC LIMIT 1"
-victim = value(f"SELECT split_part(hostname, '.', 1) {TASK}")
-[survivor] = {"scheduler", "scheduler-2"} - {victim}
-
-
-def recovery():
-    return {
-        "silence (s)": value(HEARTBEAT_AGE, f"{victim}.%"),
-        "the task's row says": value(f"SELECT concat('try ', try_number) {TASK}"),
-        "calls in flight": run.in_flight,
-    }
-
-
-alive = lab.watch(recovery, seconds=1)
-killed = lab.clock()
-lab.services.kill(victim)
-dead = lab.watch(
-    recovery,
-    until=lambda r: r["the task's row says"] == "try 2" and r["calls in flight"],
-    seconds=SILENCE + 120,
-)
-lab.chart(
-    pd.concat([alive, dead, lab.watch(recovery, seconds=1)]),
-    title="The survivor waits out the silence, then runs the task again",
-    limits={"silence (s)": SILENCE},
-    marks={"killed": killed},
-)
-
+run = lab.trigger("day_export")
+owner, other = find_schedulers()
+kill_and_plot(owner, run)
 run.wait()
-print("the run:", run.state, "· calls that the API received:", len(run.calls))
-run.tries[["task_id", "try_number", "state"]]
+
+print("calls that the API received:", len(run.calls))
+print(run.tries[["task_id", "try_number", "state"]].to_string(index=False))
+lab.explain("after_the_kill", f"run: {run.state}, tries: {len(run.tries)}")
+
+# %% [markdown] explains="after_the_kill"
+# In the plot, the call ends at the kill. But the task's row still says try 1 and `running`, although the task has no process. Nothing
+# happens until the dead scheduler's heartbeat age passes the dashed line, which is `scheduler_health_check_threshold`.
+#
+# Then the other scheduler does this, in `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.adopt_or_reset_orphaned_tasks`:
+#
+# 1. It marks the dead scheduler's job as failed. The unfinished tasks that this job queued are now *orphans*.
+# 2. It asks its own executor to *adopt* the orphans, which means to take responsibility for their processes.
+# 3. The LocalExecutor cannot reach the processes of another machine. So the scheduler *resets* the task: it records the lost try as
+#    `failed`, and clears the task's state. The task is then scheduled again.
+#
+# A reset does not check `retries`, and it calls no callback. If the task does have retries, the reset uses one of them.
+#
+# This explains the incident. Monday's revenue was doubled, in a run that succeeded. The first try had already stored the revenue when its machine
+# stopped, and the second try stored it again. **Airflow runs a task at least once, not exactly once.**
+#
+# A single scheduler has the same problem. After a crash or a forced stop, the new scheduler resets the tasks of the old one.
+#
+# By default, a scheduler counts as dead at a heartbeat age of 30 seconds. But the check for orphans runs only at start-up, and
+# then every 300 seconds. So, by calculation, a task with no process can stay `running` for five and a half minutes.
 
 # %% [markdown]
-# For all that time the row said `running` with nothing behind it. Then the survivor wrote this, which is what to search for:
+# ### Find it with Airflow's own tools
+#
+# At work, you do not see a scheduler die. You find the evidence later, in three places. The next cell shows the address of the UI.
+#
+# 1. Open **Browse → Jobs**. For each `SchedulerJob`, read **State**, **Hostname** and **Latest Heartbeat**.
+#    In the REST API, this list is `GET /api/v2/jobs`.
+# 2. Open the run of `day_export`, then the task `export`, then **Details**. Compare the task's **Hostname** and **Start Date**
+#    with those jobs.
+# 3. Search the log of each live scheduler for `SchedulerJob instances` and for `orphaned TaskInstances`. The helper `search_log` does this.
+
+# %%
+lab.ui()
 
 # %% anchor="orphan-log-lines"
-log = pd.Series(lab.logs(survivor).splitlines())
-found = log.str.extract(r"(Marked \d+ SchedulerJob instances as failed|Reset the following .*?:)")[
-    0
-]
-print(*found.dropna().tail(2), sep="\n")
+search_log(other)
+
+# %% [markdown] folded=true
+# On the Jobs page, find the failed `SchedulerJob` with the most recent heartbeat. That heartbeat tells you approximately when the scheduler died.
+# An older failed job is a scheduler that the lab replaced when it changed the settings.
+#
+# ![The Jobs page of Airflow's UI lists two failed scheduler jobs and one running scheduler job, with their hostnames and
+# latest heartbeats.](../lessons/10_scheduler/images/jobs.png)
+#
+# The task's **Details** tab has **Task Tries** 1 and 2. Select each try, and read its hostname. Try 1 ran on the host of the failed job, and try 2 ran on the other host.
+#
+# The two log lines confirm the cause. In the full log, the second line is followed by the list of the tasks that were reset.
+# Check the output of every task in that list.
+#
+# While a task is still waiting, [dag-triage](../triage/README.md) can also help. It reports the cause `scheduler` if no scheduler sends heartbeats.
 
 # %% [markdown]
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.adopt_or_reset_orphaned_tasks` marks a silent scheduler's job as failed. The tasks which that job had queued are now **orphans**, and the executor is asked to adopt them. The
-# LocalExecutor cannot reach another machine's processes, so the lost try is recorded as `failed` and another begins, even with `retries=0`. No callback is called. If the task does have retries, this has spent one.
+# ## Exercise: close the day
 #
-# That is the incident: the first try had added Monday's revenue before its machine went. **Airflow runs a task at least once, not exactly once.** One scheduler is no defence, for it does the same to its predecessor's tasks after a crash or a forced stop.
+# The DAG `close_day` stores one day's revenue in the table `day_totals`. The table has the columns `day` and `revenue`, and it has no key.
+# The DAG then asks the inventory API to export that day.
 #
-# With the defaults, a scheduler is taken for dead after 30 seconds, but the check is made only every 300, and at start-up. So a task can sit in `running` for five and a half minutes.
+# The check starts three runs. The first closes one day normally. The second closes another day, and the check kills the scheduler during this run.
+# The third closes that second day again. **Change the DAG so that:**
 #
-# ## Exercise: safe to repeat
-#
-# `close_day` stores a day's revenue in `day_totals`, which has the columns `day` and `revenue` and no key, and then has the inventory API export that day. The check closes one day in peace. It closes a second while it kills the scheduler, and then that one again.
-#
-# - **Each day ends with one row,** which holds its true revenue.
-# - **The export is still made.** Making it twice does no harm.
+# - **each day ends with one row,** which has the correct revenue;
+# - **each day is still exported.** An extra export does no harm.
 #
 # The check takes about half a minute.
 
@@ -390,14 +542,17 @@ def close_day():
 close_day()
 
 # %% [markdown] proof="safe_to_repeat"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="safe_to_repeat"
 lab.check("safe_to_repeat", force=True)
 
 # %% [markdown] answer="safe_to_repeat"
-# Replace the day's row in one transaction, so that a kill leaves either the old row or the new. That is safe to repeat, but not safe to overlap: lab 04, section 6, shows the same two
-# statements doubling rows when two runs overlap. In production, add a unique key on `day` and use `ON CONFLICT`, which is safe in both cases.
+# Make the task *idempotent*: a second run must leave the same result as the first. Delete the day's row and insert the new row
+# in one transaction. After a kill, the table then has either the old row or the new row.
+#
+# This is safe to repeat, but it is not safe when two runs overlap. Lab 04, section 6, shows how the same two statements then create duplicate rows.
+# In production, add a unique key on `day`, and use an upsert (`INSERT … ON CONFLICT`). An upsert is safe in both cases.
 
 # %% answer="safe_to_repeat"
 # %%dag close_day
@@ -405,7 +560,7 @@ from airflow.providers.http.hooks.http import HttpHook
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.sdk import dag, task
 
-FORGET = "DELETE FROM day_totals WHERE day = %(day)s"
+REMOVE = "DELETE FROM day_totals WHERE day = %(day)s"
 ADD = "INSERT INTO day_totals SELECT day, sum(amount) FROM sales WHERE day = %(day)s GROUP BY day"
 
 
@@ -413,7 +568,7 @@ ADD = "INSERT INTO day_totals SELECT day, sum(amount) FROM sales WHERE day = %(d
 def close_day():
     @task(retries=2)
     def close(params):
-        PostgresHook("analytics").run([FORGET, ADD], parameters={"day": params["day"]})
+        PostgresHook("analytics").run([REMOVE, ADD], parameters={"day": params["day"]})
         HttpHook("GET", "inventory_api").run(f"/exports/{params['day']}")
 
     close()
@@ -425,32 +580,54 @@ close_day()
 lab.check("safe_to_repeat")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("safe_to_repeat")
 # lab.sql("SELECT * FROM day_totals", database="analytics")
 # lab.solution("safe_to_repeat")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production** at the end of the lab.
 #
 # # Going further
 #
-# ## 5. "The scheduler ticks every five seconds"
+# ## 5. How often does the loop run?
 #
-# `scheduler_heartbeat_sec` is 5, and is often described as the time between loops. There is a witness for each: every loop stamps `last_scheduling_decision` on the runs that it examines, and a heartbeat stamps `job`.
-# This scheduler has both of its timers at their defaults.
+# The default of `scheduler_heartbeat_sec` is 5. Many articles describe this setting as the time between two loops.
 #
-# **Predict.** How many loops are there for each heartbeat?
-#
-# <details><summary>Answer</summary>
-#
-# About five, while it is idle.
-#
-# </details>
+# You can measure both intervals. Each loop writes the time to `last_scheduling_decision` in the runs that it examines, and each heartbeat writes to `job`.
+# The course normally shortens one of the scheduler's timers. The settings in `DEFAULT_TIMERS` restore Airflow's default.
+
+# %% helper=true
+# Helper: defines DEFAULT_TIMERS, ages(), plot_ages() and loop_gap(). Run it. You need not read it.
+DEFAULT_TIMERS = {"scheduler.scheduler_idle_sleep_time": 1}
+
+
+def loop_age():
+    age = "date_part('epoch', now() - max(last_scheduling_decision))"
+    return value(f"SELECT {age} FROM dag_run WHERE state = 'running'")
+
+
+def ages():
+    return {"the last heartbeat": heartbeat_age(), "the last loop": loop_age()}
+
+
+def loop_gap(table):
+    """The median of the ages that were read just before a new loop."""
+    age = table["the last loop"]
+    return age[age.diff(-1) > 0].median()
+
+
+def plot_ages(table):
+    heartbeats, loops = (table.diff() < 0).sum()
+    print("there were more loops than heartbeats:", loops > heartbeats)
+    print("every gap between loops was under 3 s:", table["the last loop"].max() < 3)
+    seconds = table.index[-1] - table.index[0]
+    title = f"Counted in {seconds:.0f} s: loops {loops}, heartbeats {heartbeats}"
+    lab.chart(table, title=title, panels={"seconds since": list(table)})
+
 
 # %%
-# Airflow's default. The course's own value is shorter.
-lab.services.configure({"scheduler": {"scheduler.scheduler_idle_sleep_time": 1}})
+lab.services.configure({"scheduler": DEFAULT_TIMERS})
 
 # %%
 # %%dag long_call
@@ -469,65 +646,66 @@ def long_call():
 
 long_call()
 
-# %% anchor="loop-and-heartbeat"
-run = lab.trigger("long_call")
-LOOP_AGE = """SELECT date_part('epoch', now() - last_scheduling_decision) FROM dag_run
-              WHERE state = 'running'"""
-ages = lab.watch(
-    lambda: {"the last heartbeat": value(HEARTBEAT_AGE, "%"), "the last loop": value(LOOP_AGE)},
-    seconds=7,
-    every=0.05,
-)
-run.stop()
-
-heartbeats, loops = (ages.diff() < 0).sum()
-print("there were more loops than heartbeats:", loops > heartbeats)
-print("no gap between loops came near 5 s:   ", ages["the last loop"].max() < 3)
-lab.chart(
-    ages,
-    title="The loop turns several times for each heartbeat",
-    panels={"seconds since": list(ages)},
-)
+# %%
+lab.predict("time_between_loops")
 
 # %% [markdown]
-# Each tooth is one turn. The loop has no tick. If it queued a task or got an event it goes round again at once, and otherwise it sleeps for `scheduler_idle_sleep_time`. The heartbeat is just something that a loop does when five
-# seconds have passed. So lowering `scheduler_heartbeat_sec` starts no task sooner. And one long loop, as in lab 08, stops the heartbeat too.
+# The helper `ages` reads the time since the last heartbeat, and the time since the last loop. `plot_ages` plots those readings, and
+# `loop_gap` calculates the median time between two loops.
+
+# %% anchor="loop-and-heartbeat"
+run = lab.trigger("long_call")
+measured = lab.watch(ages, seconds=7, every=0.05)
+run.stop()
+
+plot_ages(measured)
+lab.explain("time_between_loops", loop_gap(measured))
+
+# %% [markdown] explains="time_between_loops"
+# Each drop of the lower line is one loop. The loop has no fixed interval. If it has queued a task or received an event, the next loop starts immediately.
 #
-# Notice that the heartbeat's age swings between about 5 and 10 seconds, not 0 and 5. In 3.3.2, `airflow.jobs.job:Job.heartbeat` writes its row before it notes the new time, so the table is always one beat behind. A threshold must therefore be well over **twice** the heartbeat.
+# The heartbeat is only one step of the loop, which is done when 5 seconds have passed. So a lower `scheduler_heartbeat_sec`
+# does not start any task sooner. And one long loop, as in lab 08, also delays the heartbeat.
 #
-# A related piece of advice is to keep the loop's duration below the heartbeat. The next cell locks the table of pools while a task runs, so that one loop takes more than 6 seconds.
+# Now look at the upper line. The heartbeat age varies between about 5 and 11 seconds, not between 0 and 5. In Airflow 3.3.2,
+# `airflow.jobs.job:Job.heartbeat` writes its row before it notes the new time. So the table is always one heartbeat behind.
+# A threshold for the heartbeat age must therefore be well above **twice** the heartbeat interval.
+
+# %% [markdown]
+# ### One slow loop
 #
-# **Predict.** Does the scheduler become unhealthy, or lose its task?
-#
-# <details><summary>Answer</summary>
-#
-# Neither. The heartbeat is late, and nothing compares its age with 5 seconds.
-#
-# </details>
+# A common piece of advice says that a loop must take less time than the heartbeat interval. To test it, the next experiment locks the table
+# of pools while a task is running. The loop then waits for that table for more than 6 seconds. The helper `loop_age` gives the time since the last loop, and
+# `health` reads the health endpoint.
+
+# %%
+lab.predict("slow_loop")
 
 # %% anchor="loop-longer-than-heartbeat"
 run = lab.trigger("long_call")
-
-
-def pulse():
-    health = lab.rest("GET", "/monitor/health").json()["scheduler"]["status"]
-    return {"loop": value(LOOP_AGE), "health": health}
-
-
 with lab.hold_lock("LOCK TABLE slot_pool IN EXCLUSIVE MODE"):
-    stalled = lab.watch(pulse, until=lambda r: r["loop"] > 6)
+    slow = lab.watch(
+        lambda: {"loop age": loop_age(), "health": health()}, until=lambda r: r["loop age"] > 6
+    )
 run.wait()
 
-print("health during a loop of more than 6 s:", set(stalled.health))
+print("health during the slow loop:", sorted(set(slow.health)))
 print("the task's tries:", run.tries.state.tolist())
+lab.explain("slow_loop", f"{slow.health.iloc[-1]}, tries: {len(run.tries)}")
+
+# %% [markdown] explains="slow_loop"
+# A slow loop delays every task that is waiting to start, so lab 12 has a warning for it. But the limit that matters is
+# `scheduler_health_check_threshold`, which is 30 seconds by default. Above that heartbeat age, Airflow reports the scheduler as unhealthy, and another
+# scheduler can treat its tasks as orphans.
+#
+# The table is one heartbeat behind, so keep each loop shorter than half of that threshold.
 
 # %% [markdown]
-# A slow loop delays every task that is waiting to start, so it is worth a warning, as in lab 12. But nothing breaks at 5 seconds. The limit that matters is `scheduler_health_check_threshold`, 30 seconds by
-# default. Above that age of its heartbeat, a scheduler is reported as unhealthy, and another scheduler may take its tasks for orphans. Since the table is one beat behind, keep loops below half of that threshold.
-#
 # ## 6. A run that an asset starts
 #
-# Phase 1 has a second source of runs. An **asset** is a name for some data. `publish` says that it updates one, and `consume` is scheduled on that asset.
+# An *asset* is a name for some data. The task in `publish` declares that it updates an asset. Each time that the task succeeds, Airflow records an
+# *asset event*. The DAG `consume` is scheduled on that asset. See
+# [Asset-Aware Scheduling](https://airflow.apache.org/docs/apache-airflow/stable/authoring-and-scheduling/asset-scheduling.html).
 
 # %%
 # %%dag publish
@@ -541,41 +719,67 @@ with DAG("publish"):
 with DAG("consume", schedule=[stock]):
     task(lambda: None, task_id="read")()
 
+
+# %% helper=true
+# Helper: defines run_both(), asset_writes() and last_insert_by(). Run it. You need not read it.
+def run_both():
+    query = "SELECT count(*) FROM dag_run WHERE dag_id = 'consume' AND state = 'success'"
+    earlier = value(query)
+    lab.run("publish")
+    lab.watch(lambda: {"runs": value(query)}, until=lambda r: r["runs"] > earlier)
+
+
+def asset_writes(statements):
+    about_assets = "table.str.contains('asset_event|asset_dag_run_queue')"
+    new_runs = "table == 'dag_run' and verb == 'INSERT'"
+    return writes(statements).query(f"{about_assets} or ({new_runs})").drop(columns="state")
+
+
+def last_insert_by(changes, table):
+    return "".join(changes[(changes.table == table) & (changes.verb == "INSERT")].by.tail(1))
+
+
+# %%
+lab.predict("event_writer")
+lab.predict("run_creator")
+
 # %% [markdown]
-# **Predict.** Who records the event, and who makes the run?
-#
-# <details><summary>Answer</summary>
-#
-# The API server records it, together with the task's success. The scheduler makes the run in its next loop.
-#
-# </details>
+# The helper `run_both` runs `publish`, and waits for the run of `consume`. `asset_writes` keeps the statements about assets and new runs, and
+# `last_insert_by` names the service that last inserted a row into a table.
 
 # %% anchor="asset-run"
-CONSUMED = "SELECT count(*) AS runs FROM dag_run WHERE dag_id = 'consume' AND state = 'success'"
-earlier = value(CONSUMED)
-
 with lab.record_sql() as statements:
-    lab.run("publish")
-    lab.watch(lambda: lab.sql(CONSUMED).iloc[0], until=lambda r: r["runs"] > earlier)
+    run_both()
 
+changes = asset_writes(statements)
 print("the run's type:", value("SELECT max(run_type) FROM dag_run WHERE dag_id = 'consume'"))
-about_assets = "table.str.contains('asset_event|asset_dag_run_queue')"
-story = writes(statements).query(f"{about_assets} or (table == 'dag_run' and verb == 'INSERT')")
-story.drop(columns="state").reset_index(drop=True)
+print(changes.to_string(index=False))
+lab.explain("event_writer", last_insert_by(changes, "asset_event"))
+lab.explain("run_creator", last_insert_by(changes, "dag_run"))
 
-# %% [markdown]
-# The first row is your own trigger, which the API server wrote by itself. After that, `asset_dag_run_queue` is the hand-over. It has one row for each asset and consumer, so **ten events between two loops make one run**,
-# and so do all that arrive while the consumer is at its `max_active_runs`. `dagrun_asset_event` says which events a run stands for. Read them from `triggering_asset_events`, and never assume one run for each.
+# %% [markdown] explains="run_creator"
+# The first row of the output is your own trigger of `publish`. The API server creates a manual run without the scheduler.
 #
+# The table `asset_dag_run_queue` passes the work from the API server to the scheduler. It has at most one row for each pair of an asset and a
+# consuming DAG. So **ten events between two loops create only one run**. All the events that arrive while the consuming DAG is at its
+# `max_active_runs` also share one run.
+#
+# The table `dagrun_asset_event` records which events belong to a run. In a task, read them from `triggering_asset_events`.
+# Never assume that each event has its own run.
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Make every task safe to repeat.** `retries=0` does not mean at most once. Two tries can also overlap, so back each write with a unique key (lab 04, section 6).
-# - **Run two schedulers,** on different machines. Pools hold across them; `parallelism` is for each.
-# - **Do not trust the health check alone.** Add a canary DAG, and the alerts of lab 12.
-# - **Have Postgres end a frozen session,** so that it cannot keep the critical section's lock. `idle_in_transaction_session_timeout` ends a session that sends no statement for that long inside a transaction.
-#   Scheduling can stay stopped for the same time. It does not limit the length of a transaction, so a long expansion of a mapped task (lab 08), which keeps sending statements, is not ended. The limit on length is `transaction_timeout`,
-#   in PostgreSQL 17 and later. If you set that one, leave room for your longest expansion.
-# - **Look for orphans more often than every five minutes,** but keep the threshold above twice your slowest loop. A live scheduler that is taken for dead has its tasks reset.
+# - **Make every task idempotent.** `retries=0` does not mean "at most once". Two tries can also overlap, so protect each write with a unique key (lab 04, section 6).
+# - **Run two schedulers,** on different machines. A pool's limit applies to both together. `parallelism` applies to each scheduler separately.
+# - **Do not rely only on the [health check](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/check-health.html).**
+#   Add a canary DAG, and the alerts of lab 12.
+# - **Let Postgres end a frozen session,** so that the session cannot keep the lock of the critical section.
+#   - `idle_in_transaction_session_timeout` ends a session that sends no statement for that long inside a transaction. Scheduling can stay stopped for the same time.
+#   - This setting does not limit the length of a transaction. A long expansion of a mapped task (lab 08) keeps sending statements, so Postgres does not end it.
+#   - The limit on the length is `transaction_timeout`, in PostgreSQL 17 and later. If you set it, allow enough time for your longest expansion.
+# - **Check for orphans more often than every five minutes.** But keep the threshold above twice the time of your slowest loop. If a live scheduler
+#   counts as dead, its tasks are reset.
 #
 # ```ini
 # [scheduler]
@@ -588,12 +792,17 @@ story.drop(columns="state").reset_index(drop=True)
 # ALTER ROLE airflow SET idle_in_transaction_session_timeout = '5min';
 # ```
 #
-# **How this lab differs from your installation.** The timers were short, and the task died with its scheduler. If only the scheduler's own process dies, the first try can still be running when the second starts. On Celery and Kubernetes, tasks live elsewhere and can be adopted, as
-# lab 11 shows. On MySQL the critical section has no advisory lock, only the locks on the pools' rows.
+# **How this lab differs from your installation.**
 #
-# **On Airflow 2** the task's own process writes `running` and `success`, as lab 13 shows, and assets are called datasets.
+# - The timers were short.
+# - The task died together with its scheduler. If only the scheduler's own process dies, the first try can still be running when the second try starts.
+# - With Celery or Kubernetes, tasks run outside the scheduler, and another scheduler can adopt them. Lab 11 shows this with Celery.
+# - On MySQL, the critical section has no advisory lock. It uses only the locks on the rows of the pools.
 #
-# The last cell puts the services back.
+# **On Airflow 2,** the task's own process writes `running` and `success`, as lab 13 shows. Assets are called datasets there.
+
+# %% [markdown]
+# The last cell restores the course's normal services.
 
 # %%
 lab.services.configure({})

@@ -50,29 +50,32 @@ def totals(stored):
     return checks.Totals([OTHER, DAY], true=[FIRST, SECOND], stored=stored)
 
 
-def test_one_true_row_for_each_day_passes():
+def test_one_correct_row_for_each_day_passes():
     checks.judge_recovery(totals([SECOND, FIRST]))
-    assert "Each day has one true row" in checks.judge_safe_to_repeat(totals([SECOND, FIRST]))
+    assert "Each day has one correct row" in checks.judge_safe_to_repeat(totals([SECOND, FIRST]))
 
 
 @pytest.mark.parametrize(
     ("judge", "when"),
     [
-        (checks.judge_recovery, "after the scheduler's death"),
+        (checks.judge_recovery, "after the scheduler was killed"),
         (checks.judge_safe_to_repeat, "after the same day was closed again"),
     ],
 )
 @pytest.mark.parametrize(
     ("stored", "words"),
     [
-        ([SECOND, FIRST, FIRST], "3 rows for 2 days, and 2"),
-        ([FIRST], "1 row for 2 days, and 1"),
-        ([SECOND, (FIRST[0], 2 * FIRST[1])], "2 rows for 2 days, and 1"),
-        ([], "0 rows for 2 days, and 0"),
+        ([SECOND, FIRST, FIRST], "3 rows for 2 days. The correct revenue was stored for 2"),
+        ([FIRST], "1 row for 2 days. The correct revenue was stored for 1"),
+        (
+            [SECOND, (FIRST[0], 2 * FIRST[1])],
+            "2 rows for 2 days. The correct revenue was stored for 1",
+        ),
+        ([], "0 rows for 2 days. The correct revenue was stored for 0"),
     ],
     ids=["inserted twice", "the other day deleted", "added twice", "nothing written"],
 )
 def test_wrong_rows_are_counted(judge, when, stored, words):
-    seen = f"{when}, `day_totals` had {words} of the days were there with the right revenue"
+    seen = f"{when}, `day_totals` had {words} of those days"
     with pytest.raises(NotYet, match=seen):
         judge(totals(stored))
