@@ -11,7 +11,7 @@ from labkit._course.verdict import NotYet
 from labkit._evidence.record import Record
 
 DAG_ID = "reorder"
-#: Each product's stock, less the minimum. A comparison with any other figure gets one wrong.
+#: Each product's stock minus the minimum. A comparison with any other number gives a wrong result.
 _MARGINS = (-60, -1, 0, 60)
 #: Section 4's DAG asks for this at every parse, and may still be in the folder.
 _NOT_OURS = "/stock/RESERVE"
@@ -39,7 +39,9 @@ def quiet_file(context: CheckContext) -> str:
 def judge_parse(calls: Iterable[tuple[str | None, str]]) -> None:
     """`calls` has the service and the path of each request that was made during one parse."""
     if any(service == "dag-processor" and path != _NOT_OURS for service, path in calls):
-        raise NotYet(seen="the DAG processor called the API as it parsed the file.", wanted=_WANTED)
+        raise NotYet(
+            seen="the DAG processor called the API while it parsed the file.", wanted=_WANTED
+        )
 
 
 def judge_quiet_file(record: Record, margins: Mapping[str, int], xcoms: Sequence[object]) -> str:
@@ -47,8 +49,8 @@ def judge_quiet_file(record: Record, margins: Mapping[str, int], xcoms: Sequence
     judging.require_work(record, DAG_ID, [f"/stock/{each}" for each in ["MINIMUM", *margins]])
     _require_results(record, margins, xcoms)
     return (
-        f"A parse made no call. A run made one for the minimum and {len(margins)} for the "
-        "products, and found the products that are below the minimum."
+        f"Parsing the file made no call. The run made one call for the minimum and {len(margins)} "
+        "for the products. It found the products that are below the minimum."
     )
 
 
@@ -71,7 +73,7 @@ def _require_results(record: Record, margins: Mapping[str, int], xcoms: Sequence
     if low not in [reported_low(results, skus) for results in xcoms]:
         raise NotYet(
             seen=f"{len(low)} of the {len(skus)} products were below the minimum, and one was "
-            "exactly at it. No task returned that result.",
+            "equal to the minimum. No task returned that result.",
             wanted="`True` for each product whose stock is below the minimum that the run "
             "fetched, and `False` for the others.",
         )
@@ -106,15 +108,16 @@ EXERCISES = [
         name="quiet_file",
         dag_id=DAG_ID,
         procedure=quiet_file,
+        minutes=7,
         hints=(
-            "Which lines run when the file is imported? The body of a `@dag` function does too. "
-            "Only the body of a `@task` function does not.",
-            "Moving the call into `check` makes one call for each product. Give it a task of its "
-            "own, and pass on the result.",
-            "Have a task `minimum()` return the figure, give `check` a second argument, and end "
-            "with `check.partial(minimum=minimum()).expand(sku=products())`.",
+            "Which lines run when the file is imported? The body of a `@dag` function runs then. "
+            "The body of a `@task` function does not.",
+            "If you move the call into `check`, it happens once for each product. Put the call in "
+            "its own task, and pass the result to `check`.",
+            "Add a task `minimum()` that returns the number. Give `check` a second argument, and "
+            "end with `check.partial(minimum=minimum()).expand(sku=products())`.",
         ),
-        lesson="The call now has a log, retries and a pool, like any other work. And every task "
-        "of a run sees the same figure, which was not so before.",
+        lesson="The call is now in a task, so it has a log, and can have retries and a pool. Also, "
+        "all the tasks of a run now use the same minimum. Before, each task fetched its own.",
     )
 ]

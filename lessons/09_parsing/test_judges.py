@@ -9,6 +9,8 @@ from support import checks_of
 checks = checks_of("parsing")
 MARGINS = {"A": 60, "B": -1, "C": 0, "D": -60}
 FLAGS = [False, True, False, True]
+#: What the task `minimum` returns. The judge sees that XCom too, and must not take it for a result.
+MINIMUM = checks._stock("MINIMUM")
 
 
 @pytest.mark.parametrize(
@@ -20,7 +22,7 @@ def test_calls_that_the_file_did_not_make_are_allowed(calls):
 
 def test_a_call_while_parsing_is_not_yet():
     calls = [("dag-processor", "/stock/RESERVE"), ("dag-processor", "/stock/MINIMUM")]
-    with pytest.raises(NotYet, match="the DAG processor called the API as it parsed"):
+    with pytest.raises(NotYet, match="the DAG processor called the API while it parsed"):
         checks.judge_parse(calls)
 
 
@@ -32,12 +34,12 @@ def judge_reorder(skus="ABCD", minimum_calls=1, flags=FLAGS):
         for index, sku in enumerate(skus)
     ]
     record = records.record(calls=[*[minimum] * minimum_calls, *reversed(products)])
-    return checks.judge_quiet_file(record, MARGINS, [[list(skus)], [335], flags])
+    return checks.judge_quiet_file(record, MARGINS, [[list(skus)], [MINIMUM], flags])
 
 
 @pytest.mark.parametrize("changes", [{}, {"skus": "BDAC", "flags": [True, True, False, False]}])
 def test_one_call_each_and_the_right_flags_pass(changes):
-    assert "one for the minimum and 4 for the products, and found" in judge_reorder(**changes)
+    assert "one call for the minimum and 4 for the products. It found" in judge_reorder(**changes)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +73,6 @@ def test_each_shape_reports_the_same_product(xcoms):
     assert checks.reported_low(xcoms, ["A", "B", "C"]) == {"B"}
 
 
-@pytest.mark.parametrize("xcoms", [[335], [False] * 3, [True], [0, 1, 0]])
+@pytest.mark.parametrize("xcoms", [[MINIMUM], [False] * 3, [True], [0, 1, 0]])
 def test_other_values_report_no_product(xcoms):
     assert checks.reported_low(xcoms, ["A", "B", "C"]) == set()
