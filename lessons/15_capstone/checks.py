@@ -41,7 +41,7 @@ class Line(NamedTuple):
     def __str__(self) -> str:
         if self.met:
             return f"✓ {self.name}: {self.seen}."
-        return "\n".join([f"✗ {self.name}: {self.seen}, against {self.wanted}.", *self.details])
+        return "\n".join([f"✗ {self.name}: {self.seen}. Required: {self.wanted}.", *self.details])
 
 
 def _tonight(random: Random) -> dict[str, Any]:
@@ -121,16 +121,16 @@ def _last_minute(queries: Sequence[Query]) -> float:
 def _work(record: Record, asked: Sequence[str]) -> Line:
     done, wanted = Counter(_done(record)), Counter(asked)
     flaws = {
-        "lost": sorted((wanted - done).elements()),
-        "done twice or not asked for": sorted((done - wanted).elements()),
+        "missing": sorted((wanted - done).elements()),
+        "done twice or not requested": sorted((done - wanted).elements()),
         "done too early": sorted(_too_early(record)),
     }
     flaws = {flaw: pieces for flaw, pieces in flaws.items() if pieces}
-    seen = [f"{len(pieces)} of {len(asked)} pieces {flaw}" for flaw, pieces in flaws.items()]
+    seen = [f"{len(pieces)} of {len(asked)} work items {flaw}" for flaw, pieces in flaws.items()]
     details = [f"{flaw.capitalize()}: {_listed(pieces)}." for flaw, pieces in flaws.items()]
     if not seen and record.state != "success":
-        seen = ["a run that did not succeed"]
-    each_once = f"all {len(asked)} pieces done once, in order"
+        seen = ["a run did not succeed"]
+    each_once = f"all {len(asked)} work items done once, in order"
     return Line("work", ", ".join(seen) or each_once, each_once, not seen, details)
 
 
@@ -148,24 +148,29 @@ def scorecard(record: Record, asked: Sequence[str]) -> list[Line]:
     refused = sum(call.status == 429 for call in record.calls)
     rows = len({(each.dag_id, each.task_id, each.map_index) for each in record.tries})
     return [
-        Line("deadline", f"done at minute {closed:g}", f"{DEADLINE}", closed <= DEADLINE),
-        Line("spend", f"${cost:g} an hour at the peak", f"${HOURLY_COST}", cost <= HOURLY_COST),
-        Line("connections", f"{peak} at the peak", f"{CONNECTIONS}", peak <= CONNECTIONS),
+        Line("deadline", f"done at minute {closed:g}", f"by minute {DEADLINE}", closed <= DEADLINE),
+        Line(
+            "spend",
+            f"${cost:g} an hour at the peak",
+            f"at most {HOURLY_COST} dollars an hour",
+            cost <= HOURLY_COST,
+        ),
+        Line("connections", f"{peak} at the peak", f"at most {CONNECTIONS}", peak <= CONNECTIONS),
         # How many there are depends on when each retry comes.
-        Line("429s", "some" if refused else "none", "none", not refused),
-        Line("task rows", f"{rows}", f"{ROWS}", rows <= ROWS),
+        Line("429s", "some requests were refused" if refused else "none", "none", not refused),
+        Line("task rows", f"{rows} task instances", f"at most {ROWS}", rows <= ROWS),
         _work(record, asked),
         Line(
             "dashboard",
-            f"served at minute {served:g}" if whole else "not served",
-            f"minute {DASHBOARD}",
+            f"loaded at minute {served:g}" if whole else "not fully loaded",
+            f"by minute {DASHBOARD}",
             whole and served <= DASHBOARD,
         ),
     ]
 
 
 def _require_no_slack(record: Record) -> None:
-    """Tonight these two take no modelled time, so the deadline alone would let a pool of 1 pass."""
+    """These two resources take no modelled time, so a pool of 1 would still meet the deadline."""
     reports = [call for call in record.calls if call.path in REPORTS]
     for what, peak, allowed in (
         ("connections to `orders`", connections.peak(record.connections), CONNECTIONS),
@@ -173,8 +178,9 @@ def _require_no_slack(record: Record) -> None:
     ):
         if peak < allowed:
             raise NotYet(
-                seen=f"every line is met, but tasks waited with {peak} of {allowed} {what} in use.",
-                wanted="no task is held back while its resource has room for it.",
+                seen=f"every line is met, but tasks waited while only {peak} of {allowed} {what} "
+                "were in use.",
+                wanted="no task waits while its resource has capacity for it.",
             )
 
 
@@ -188,8 +194,8 @@ def _require_a_pool_for_the_database(record: Record) -> None:
     ):
         raise NotYet(
             seen="every line is met tonight, but the pools of the tasks that use `orders` "
-            f"would let in more than {CONNECTIONS}.",
-            wanted="pools that keep that limit on any night, whatever the DAGs are given to do.",
+            f"would allow more than {CONNECTIONS} connections.",
+            wanted="pools that enforce that limit on any night, with any amount of work.",
         )
 
 
@@ -206,8 +212,8 @@ def _require_no_waiting_in_a_shared_pool(record: Record, counting_deferred: Set[
         if not pauses or ("deferred" in pauses and each.pool in counting_deferred):
             raise NotYet(
                 seen=f"every line is met, but `{each.task_id}` held a slot of `{each.pool}` while "
-                "it waited for the close. The pool's size is then right only while it waits.",
-                wanted="a resource's slots are held only by tasks that use the resource.",
+                "it waited for the close. So the pool is too large when that task is not waiting.",
+                wanted="only tasks that use a resource hold slots in its pool.",
             )
 
 
@@ -233,7 +239,10 @@ def judge_month_end(record: Record, asked: Sequence[str], counting_deferred: Set
     lines = scorecard(record, asked)
     card = "\n".join(map(str, lines))
     if missed := sum(not line.met for line in lines):
-        raise NotYet(seen=f"{missed} of the 7 lines missed.\n{card}", wanted="all of them met.")
+        raise NotYet(
+            seen=f"the close missed {missed} of the scorecard's 7 lines.\n{card}",
+            wanted="all 7 lines are met.",
+        )
     _require_a_pool_for_the_database(record)
     _require_no_waiting_in_a_shared_pool(record, counting_deferred)
     _require_no_slack(record)
@@ -245,10 +254,11 @@ EXERCISES = [
         name="month_end",
         procedure=month_end,
         hints=(
-            "Take one missed line at a time. Find who used that resource and when, in its own "
-            "record, before you read the code. A repair can bring out a fault that was hidden.",
+            "Work on one missed line at a time. Before you read the code, use the resource's own "
+            "record to find which tasks used it, and when. One fix can reveal another fault.",
         ),
-        lesson="Green runs were not enough: the lines come from what each resource saw. "
-        '`lab.solution("month_end")` tells how each fault came about.',
+        lesson="Successful runs are not enough, so the scorecard uses each resource's own record. "
+        '`lab.solution("month_end")` explains the cause of each fault.',
+        minutes=75,
     )
 ]

@@ -1,20 +1,23 @@
 # %% [markdown]
 # # 15 · Capstone: the month-end close
 #
-# **The last night of March.** You are on call. Every lab so far told you its subject in its title. A page does not, and it seldom has only one cause.
+# **The last night of March.** You are on call during the *month-end close*, the jobs that finish the month's accounts. Each earlier lab named its subject in its title.
+# Tonight you get only a *page*: an alert that lists some symptoms. An incident often has more than one cause.
 #
-# **90 minutes.** You will:
+# **Core: 90 minutes.** You will:
 #
-# - read the symptoms of a close that has three to five faults, some of which hide others;
-# - find each from the evidence, and repair it;
-# - meet every line of one scorecard in the same run.
+# - read the symptoms of a close that has three to five faults, of which some hide others;
+# - find each fault from the evidence, and fix it;
+# - meet all the requirements of a scorecard in one run.
 #
-# There are three sets of faults. Variant 1 has three, variant 2 has four, and variant 3 has five. Begin with 1.
+# There are three sets of faults. Variant 1 has three faults, variant 2 has four, and variant 3 has five. Begin with variant 1.
 
 # %% tags=["parameters"]
 variant = 1
 
 # %%
+import pandas as pd
+
 import labkit
 
 lab = labkit.start("capstone")
@@ -26,40 +29,46 @@ incident
 #
 # Four DAGs start at midnight, in this order.
 #
-# | DAG | Does |
+# | DAG | What it does |
 # |---|---|
-# | `ledgers` | Finance's DAG. For each of four days, counts the orders in Postgres, and books that in the warehouse. |
-# | `orders_etl` | For each of those days, extracts the revenue from Postgres, and transforms it in the warehouse. Then it updates the table's partitions, and notifies the supplier's API. |
-# | `billing` | Fetches three reports and charges two invoices through the billing API. Once the month is closed, it mails two letters to five customers. |
-# | `dashboard` | Reads its layout from the warehouse, and then three tiles. |
+# | `ledgers` | For each of four days, this DAG of the finance team counts the orders in Postgres, and writes the count to the warehouse. |
+# | `orders_etl` | For each of those days, it extracts the revenue from Postgres, and transforms it in the warehouse. Then it updates the table's partitions, and notifies the supplier's API that the month is closed. |
+# | `billing` | It fetches three reports and charges two invoices, through the billing API. After the month is closed, it mails two letters to each of five customers. |
+# | `dashboard` | It reads its layout from the warehouse, and then the data for three tiles. |
 #
-# They share these resources. You cannot change them tonight.
+# The DAGs share these resources. You cannot change the resources tonight.
 #
-# | Resource | What you know of it |
+# | Resource | What you know about it |
 # |---|---|
-# | The `orders` database | It will accept 20 connections from Airflow. The database team has asked you to stay at 5, because the checkout needs the rest. |
-# | The warehouse | A cluster has 8 seats and 4 nodes, and costs \$12 an hour. A second one starts when a statement would have to queue. A `MERGE` takes 10 minutes on a node of its own, an `ALTER` 1, and a `SELECT` half of one. |
-# | The billing API | Tonight it takes only 2 requests at once, not the 5 of lab 05. Now and then it makes a charge and loses the answer. |
+# | The `orders` database | It accepts 20 connections from Airflow. The database team has asked you to use at most 5, because the shop's checkout needs the others. |
+# | The warehouse | A cluster has 8 query slots and 4 nodes, and costs \$12 an hour. A second cluster starts when a statement would have to queue. A `MERGE` takes 10 minutes if it has a whole node. An `ALTER` takes 1 minute, and a `SELECT` takes half a minute. |
+# | The billing API | Tonight it accepts only 2 requests at once. In lab 05 it accepted 5. Sometimes it makes a charge, but the response is lost. |
 #
-# The warehouse is [a model](../docs/resources.md#the-warehouse), so minutes and dollars are modelled. Everything else is measured.
+# The warehouse is [a model](../docs/resources.md#the-warehouse), so the minutes and dollars are modelled. Everything else is measured.
 #
 # ## The scorecard
 #
-# | Line | Is met when | Evidence |
+# The check prints one line for each requirement.
+#
+# | Line | Requirement | Evidence |
 # |---|---|---|
-# | deadline | the close's last statement ends by minute 25. | `run.queries` |
-# | spend | the warehouse never costs more than \$12 an hour. | `run.bill` |
-# | connections | tasks never hold more than 5. | `run.connections` |
-# | 429s | there are none. | `run.calls` |
-# | task rows | the night makes no more than 36 task instances. | `run.tries` |
-# | work | nothing is lost, done twice or done before its turn, and every run succeeds. | all of those, `run.charges` and `run.emails` |
-# | dashboard | it is served by minute 2. | `run.queries` |
+# | deadline | The last statement of the close ends by minute 25. | `run.queries` |
+# | spend | The warehouse never costs more than \$12 an hour. | `run.bill` |
+# | connections | The tasks never hold more than 5 connections to `orders`. | `run.connections` |
+# | 429s | No request gets the status 429 (Too Many Requests). | `run.calls` |
+# | task rows | The four runs have at most 36 task instances. | `run.tries` |
+# | work | All the work is done exactly once, in the right order, and every run succeeds. | All of the above, `run.charges` and `run.emails` |
+# | dashboard | The dashboard has its data by minute 2. | `run.queries` |
 #
-# Nor may you starve a resource to protect it: the close must use all 5 connections, and both of the billing API's requests. And the limit of 5 must hold on any night, not only with tonight's four days. A task that only waits may not hold a slot of a resource's pool.
+# When all seven lines are met, the check tests three more rules:
 #
-# ## 1. See it happen
+# - Do not protect a resource by leaving it idle. The close must use all 5 connections, and send 2 requests at once to the billing API.
+# - The limit of 5 connections must hold on any night, and not only for tonight's four days.
+# - A task that only waits must not hold a slot in the pool of a resource.
 #
-# This deploys the files and runs the whole close, on data of its own. It takes about a minute.
+# ## 1. Run the close
+#
+# This cell deploys the files and runs the whole close, with data that the check chooses. It takes about a minute.
 
 # %% anchor="first-scorecard" fails="month_end"
 verdict = lab.check("month_end", force=True)
@@ -67,66 +76,104 @@ run = verdict.run
 verdict
 
 # %% [markdown]
-# **Before you open a file,** write down two possible causes for each line that is missed, and what in the evidence would tell them apart. Code that you read with a guess in mind
-# nearly always confirms it.
+# **Before you open a file,** write down two possible causes for each line that is not met. For each cause, write down the evidence that would confirm it.
+# If you read the code with only one guess, the code usually seems to confirm it.
 #
 # ## 2. Read the evidence
 #
-# Start with where the time went. Light grey is waiting in Airflow, so a limit in Airflow decided it. Brown is waiting in the warehouse.
+# First find where the statements waited. Light grey is time in Airflow, so a limit in Airflow caused that wait. Brown is time in the warehouse's queue.
 
 # %%
 run.timeline()
 
 # %% [markdown]
-# Then ask who was in which pool. A pool protects a resource only if everything that uses the resource is in it, and serves a class of work only if nothing else is.
+# Next, list the tasks in each pool. A [pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) protects a resource only if every task that uses the resource is in the pool.
+# A pool reserves capacity for one class of work only if no other work is in the pool.
 
 # %%
 instances = run.tries.drop_duplicates(["dag_id", "task_id", "map_index"], keep="last")
 instances.groupby(["pool", "dag_id", "task_id", "state"], dropna=False).size().to_frame("rows")
 
 # %% [markdown]
-# And who held connections, each time that the close had settled:
+# Then count the database connections of each task. The lab counts them in *waves*: each time that the scheduler has started every task that it can.
 
 # %%
 held = run.connections.groupby(["dag_id", "task_id", "wave"]).size()
 held.groupby(["dag_id", "task_id"]).max().to_frame("most at once")
 
 # %% [markdown]
-# The rest is up to you. These are the instruments of the earlier labs, and each has its counterpart at work.
+# ### Find it with Airflow's own tools
+#
+# At work you do not have `run`, but Airflow records where each task instance waited. Open the UI (`lab.ui()` shows the address and the password).
+# Choose a DAG, its latest run, a task instance and the **Details** tab. This task has no fault. Its **Pool** is further down.
+#
+# ![The Details tab of the task instance ledgers.open_days, with the times at which it was scheduled, queued and started.](../lessons/15_capstone/images/task_details.png)
+#
+# | What you see | What it means | Where to look next |
+# |---|---|---|
+# | A long time from **Scheduled At** to **Queued At**, or still `scheduled` | The task was ready, and the scheduler did not queue it. | The task's **Pool** under **Admin → Pools**, and the limits in the DAG's **Details** tab. |
+# | A long time from **Queued At** to **Start Date** | The executor did not start the task. | The worker processes. |
+# | A long **Duration** | The task was working, or it was waiting for a resource. | The task's log, and the resource's own records. |
+# | More than one try | An earlier try failed, even if the task succeeded. | The log of that try. |
+#
+# The [REST API](https://airflow.apache.org/docs/apache-airflow/stable/stable-rest-api-ref.html) has the same fields for a whole run. Run the next cell for each of the four DAGs.
+# Its seconds are real, and include the lab's pauses. Use them only to compare tasks. An `EmptyOperator` is never queued, so it shows `NaN`.
+
+# %% tags=["nbval-ignore-output"]
+dag_id = "ledgers"  # or orders_etl, billing, dashboard
+
+runs = f"/dags/{dag_id}/dagRuns"
+[latest] = lab.rest("GET", runs, params={"order_by": "-run_after", "limit": 1}).json()["dag_runs"]
+response = lab.rest("GET", f"{runs}/{latest['dag_run_id']}/taskInstances")
+
+tasks = pd.DataFrame(response.json()["task_instances"]).set_index(["task_id", "map_index"])
+queued = pd.to_datetime(tasks.queued_when, utc=True, format="ISO8601")
+scheduled = pd.to_datetime(tasks.scheduled_when, utc=True, format="ISO8601")
+tasks["seconds scheduled"] = (queued - scheduled).dt.total_seconds()
+tasks[["state", "try_number", "pool", "seconds scheduled", "duration"]].sort_index().round(1)
+
+# %% [markdown]
+# While a task is still waiting, [dag-triage](../triage/README.md) reads this API and names the limit that holds the task.
+#
+# ### More evidence
+#
+# These tools from the earlier labs all have an equivalent at work.
 
 # %%
 # Remove the # from the lines that you want.
 
-# The resources' own records: their query history, access log and ledger.
+# The resources' own records: the query history, the access log and the list of charges.
 # run.queries
 # run.calls.groupby(["task_id", "status"]).size()
 # run.charges
 
-# Admin → Pools, and each task's log.
+# The UI's page Admin → Pools, and the errors in the tasks' logs.
 # lab.pools.table()
 # run.errors
 
-# Stop the close at its first moment, and ask what holds each task.
+# Hold the close at its start, and ask why each task waits.
 # incident.deploy()
-# paused = lab.trigger("ledgers", "orders_etl", "billing", "dashboard")
-# paused.step()  # again and again, to move it on
-# lab.why(paused)
+# held_run = lab.trigger("ledgers", "orders_etl", "billing", "dashboard")
+# held_run.step()  # repeat this line to let the close continue, one step at a time
+# lab.why(held_run)
 
-# What a review would have said. Lab 14 showed how much that can miss.
+# The findings of dag-guardrails. It cannot find every fault, as lab 14 showed.
 # print(lab.guardrails.run("dag-guardrails check dags", files=incident.files()).stdout)
 
 # %% [markdown]
-# ## 3. Repair it
+# ## 3. Fix the faults
 #
-# The folder that the page names is beside this notebook, in JupyterLab's file browser. It has the four DAG files and `pools.json`, and you may change any of them. The same statements, charges and letters must still arrive, for the data
-# in `params`. Any other `.py` or `.sql` file in `dags` is deployed too, as a helper that the four DAGs can import or read. (Lab 14's package is not installed in this Airflow, so a DAG cannot import it.)
+# The incident's folder is next to this notebook, in JupyterLab's file browser. It has the four DAG files and `pools.json`, and you may change any of them.
+# The DAGs must still send the same statements, charges and letters, for the data in `params`.
 #
-# Make one change at a time, **save the file**, and check. Say first which line you expect to move. If another one moves, you have found something.
+# Any other `.py` or `.sql` file in `dags` is also deployed, so the four DAGs can import or read it. The DAGs cannot import lab 14's package, because it is not installed in this Airflow.
 #
-# The folder stays as you leave it, even when you run the set-up cell again. To start afresh, rename it first.
+# Make one change at a time, **save the file**, and run the check. Before each check, decide which line you expect to change. If a different line changes, find out why.
+#
+# The folder keeps your changes, even when you run the set-up cell again. To get the original files, rename the folder and run the set-up cell.
 
 # %% [markdown] answer="month_end"
-# Here is the post-mortem of this variant. `incident.solve()` switches to a second folder, in which these repairs have been made.
+# This is the post-mortem of this variant. `incident.solve()` switches to a second folder, which has these fixes.
 
 # %% answer="month_end"
 lab.solution("month_end")
@@ -142,28 +189,39 @@ if verdict.run:
     run.timeline()
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("month_end")
 # lab.solution("month_end")
 
 # %% [markdown]
-# ## 4. Write it up
+# ## 4. Write the post-mortem
 #
-# When the scorecard is met, answer three questions for each fault. Then compare with `lab.solution("month_end")`.
+# When the check passes, answer three questions for each fault. Then compare your answers with `lab.solution("month_end")`.
 #
-# 1. **Why did it look right** to whoever wrote it? Most of these faults are someone's fix for an earlier page.
-# 2. **What hid it,** or what did it hide?
-# 3. **What would stop it next time:** a rule of lab 14, an alert of lab 12, or only a figure from the resource itself?
+# 1. **Why did the code look right** to its author? Most of these faults began as a fix for an earlier incident.
+# 2. **Did another fault hide this one?** Or did this fault hide another?
+# 3. **What would find it next time:** a rule from lab 14, an alert from lab 12, or only a measurement at the resource?
 #
-# Then choose another `variant` in the first cell, and take the next page.
-#
+# Then set another `variant`, and run the notebook again.
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Write the scorecard before the incident.** A green run is only a small part of one line. The rest comes from the resources, and from those who wait for the result.
-# - **Begin with where the waiting is:** in Airflow, at the resource, or nowhere because the work was never asked for.
-# - **Before you lift a limit, find out what else it was holding back.**
-# - **Judge a repair on the whole night.** Each of these DAGs, tested alone, has the pools to itself.
-# - **Change the pools file too,** or the next deployment will undo the night's resize.
+# - **Write the scorecard before the incident.** A successful run is only a small part of one line. The other requirements come from the resources, and from the people who wait for the result.
+# - **First find where the work waits.** It can wait in Airflow, or at the resource. If it waits in neither place, check that a task requested it.
+# - **Before you remove a limit, find out what else it limits.**
+# - **Test a fix with all the DAGs of the night.** A DAG that you test alone does not compete for pool slots.
+# - **When you resize a pool, change the pools file too.** Otherwise the next deployment restores the old size.
 #
-# **How this lab differs from your installation.** Here the night can be run again in a minute, at no cost. Yours cannot, so what the resources recorded is all that you will have: make sure today that
-# their logs say which DAG and task was calling. A real deployment's `airflow pools import` also leaves a pool that the file no longer names, where this one deletes it.
+# **How this lab differs from your installation.** Here you can repeat the night in a minute, at no cost. In production you cannot, so you have only what was recorded. Make sure now that
+# the logs of your resources name the DAG and the task of each call.
+#
+# This lab's deployment deletes a pool that is no longer in the file. `airflow pools import` keeps such a pool.
+
+# %% [markdown]
+# # Quiz
+#
+# These five questions cover labs 13, 14 and 15. Each one applies a result from those labs to a new situation.
+
+# %%
+lab.quiz()

@@ -105,9 +105,9 @@ def test_a_good_night_meets_every_line():
         "✓ spend: $12 an hour at the peak.",
         "✓ connections: 5 at the peak.",
         "✓ 429s: none.",
-        "✓ task rows: 36.",
-        "✓ work: all 29 pieces done once, in order.",
-        "✓ dashboard: served at minute 2.",
+        "✓ task rows: 36 task instances.",
+        "✓ work: all 29 work items done once, in order.",
+        "✓ dashboard: loaded at minute 2.",
     ]
 
 
@@ -120,27 +120,45 @@ def test_a_retry_is_neither_a_task_row_nor_a_second_piece_of_work():
 @pytest.mark.parametrize(
     ("record", "words"),
     [
-        (night(queries=changed(QUERIES, "book", ended=25.5)), "deadline: done at minute 25.5,"),
-        (night(hourly_cost=24), "spend: $24 an hour at the peak, against $12."),
-        (night(at_once=6), "connections: 6 at the peak, against 5."),
-        (night(calls=[*CALLS, records.call(status=429)]), "429s: some, against none."),
-        (night(more_rows=9), "task rows: 37, against 36."),
-        (night(state="failed"), "work: a run that did not succeed, against all 29 pieces"),
-        (night(queries=changed(QUERIES, "tile", ended=30)), "dashboard: served at minute 30,"),
+        (night(queries=changed(QUERIES, "book", ended=25.5)), "deadline: done at minute 25.5. "),
+        (night(hourly_cost=24), "spend: $24 an hour at the peak. Required: at most 12 dollars"),
+        (night(at_once=6), "connections: 6 at the peak. Required: at most 5."),
+        (
+            night(calls=[*CALLS, records.call(status=429)]),
+            "429s: some requests were refused. Required: none.",
+        ),
+        (night(more_rows=9), "task rows: 37 task instances. Required: at most 36."),
+        (night(state="failed"), "work: a run did not succeed. Required: all 29 work items"),
+        (night(queries=changed(QUERIES, "tile", ended=30)), "dashboard: loaded at minute 30."),
     ],
 )
 def test_each_line_can_be_the_only_one_missed(record, words):
-    with pytest.raises(NotYet, match=rf"(?s)1 of the 7 lines missed.*✗ {re.escape(words)}"):
+    with pytest.raises(NotYet, match=rf"(?s)missed 1 of the scorecard's 7.*✗ {re.escape(words)}"):
         judge(record)
 
 
 @pytest.mark.parametrize(
     ("record", "count", "flaw", "first"),
     [
-        (night(charges=CHARGES[1:]), 1, "lost", "the charge of 900 cents to customer 1 for INV-1"),
-        (night(calls=changed(CALLS, "report", status=500)), 3, "lost", "`GET /billing/reports/1`"),
-        (night(queries=changed(QUERIES, "book", state="failed")), 4, "lost", "`MERGE INTO ledger"),
-        (night(charges=CHARGES * 2), 2, "done twice or not asked for", "the charge of 900 cents"),
+        (
+            night(charges=CHARGES[1:]),
+            1,
+            "missing",
+            "the charge of 900 cents to customer 1 for INV-1",
+        ),
+        (
+            night(calls=changed(CALLS, "report", status=500)),
+            3,
+            "missing",
+            "`GET /billing/reports/1`",
+        ),
+        (
+            night(queries=changed(QUERIES, "book", state="failed")),
+            4,
+            "missing",
+            "`MERGE INTO ledger",
+        ),
+        (night(charges=CHARGES * 2), 2, "done twice or not requested", "the charge of 900 cents"),
         (night(queries=changed(QUERIES, "refresh", submitted=9)), 1, "done too early", "`ALTER"),
         (night(calls=changed(CALLS, "notify", start=4.2)), 1, "done too early", f"`PUT {CLOSED}`"),
         (night(calls=changed(CALLS, "refresh", end=None)), 1, "done too early", f"`PUT {CLOSED}`"),
@@ -148,9 +166,9 @@ def test_each_line_can_be_the_only_one_missed(record, words):
     ],
 )
 def test_the_line_for_work_names_each_flaw_and_its_pieces(record, count, flaw, first):
-    with pytest.raises(NotYet, match="1 of the 7 lines missed") as finding:
+    with pytest.raises(NotYet, match="missed 1 of the scorecard's 7") as finding:
         judge(record)
-    assert f"✗ work: {count} of 29 pieces {flaw}, against" in str(finding.value)
+    assert f"✗ work: {count} of 29 work items {flaw}. Required" in str(finding.value)
     assert f"\n{flaw.capitalize()}: {first}" in str(finding.value)
 
 
@@ -160,7 +178,7 @@ def test_a_long_list_of_pieces_is_cut_short():
 
 
 def test_a_dashboard_without_one_tile_is_not_served():
-    with pytest.raises(NotYet, match=r"(?s)2 of the 7 lines missed.*✗ dashboard: not served"):
+    with pytest.raises(NotYet, match=r"(?s)missed 2 of the.*✗ dashboard: not fully loaded"):
         judge(night(queries=QUERIES[1:]))
 
 
@@ -172,13 +190,13 @@ def test_peaks_that_may_be_too_low_are_inconclusive():
 @pytest.mark.parametrize(
     ("record", "words"),
     [
-        (night(orders_pool=6), "would let in more than 5"),
-        (night(orders_pool=-1), "would let in more than 5"),
-        (night(tries=changed(TRIES, "count", pool="light")), "would let in more than 5"),
-        (night(at_once=4), "with 4 of 5 connections to `orders` in use"),
+        (night(orders_pool=6), "would allow more than 5"),
+        (night(orders_pool=-1), "would allow more than 5"),
+        (night(tries=changed(TRIES, "count", pool="light")), "would allow more than 5"),
+        (night(at_once=4), "only 4 of 5 connections to `orders` were in use"),
         (
             night(calls=[replace(call, start=n, end=n + 0.5) for n, call in enumerate(CALLS)]),
-            "with 1 of 2 requests to the billing API in use",
+            "only 1 of 2 requests to the billing API were in use",
         ),
     ],
 )
