@@ -1,52 +1,93 @@
 # %% [markdown]
 # # 05 · A rate-limited API
 #
-# **Wednesday, 06:40.** The sync of customers' balances is failing with `429: Too Many Requests`. It has a pool, and
-# the pool has the right size: the billing provider allows 5 requests at once, and the pool has 5 slots. It worked for a
-# year. The only news is that the provider has made its API *faster*.
+# **Wednesday, 06:40.** The DAG that syncs the customers' balances is failing with `429: Too Many Requests`. It has worked for a year, and nobody has changed it.
+# The billing provider allows 5 concurrent requests, and the DAG's [pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) has 5 slots.
+# A colleague wants to reduce the pool to 1 slot. Will that help?
 #
-# The provider's terms have two lines, and each applies to an API key:
+# The provider sets two limits for each API key:
 #
 # | Limit | In this lab |
 # |---|---|
-# | Requests **at once** | 5 |
-# | Requests **in a window** of time | 6 in 10 seconds, so that you need not wait for minutes |
+# | **Concurrency limit:** requests at the same time | 5 |
+# | **Rate limit:** requests in a *window* of time | 6 in 10 seconds, so that the runs are short |
 #
-# The API is a mock, but it keeps real time, and it really refuses. Timings differ a little on each run, so your
-# figures will not quite match anyone else's. The findings will, provided that your machine gets through a dozen tiny tasks well
-# within one window. Two idle cores need 2 to 5 seconds. If the first plot runs past 8 seconds, close whatever else is running: a
-# machine that slow does some of the rate limiting for you.
+# The API is a mock, but it uses real time, so the seconds differ on each run. The results hold if your machine runs 12 small tasks well
+# within one window. Two idle cores need 2 to 5 seconds. If the first plot goes past 8 seconds, close other programs, because such a slow machine lowers the rate by itself.
 #
 # **Core: 45 minutes.** You will:
 #
-# - see why no size of pool keeps to a rate;
-# - price four ways of waiting after a 429, and two ways of not getting one;
-# - charge a customer twice, and make that impossible.
+# - measure how the size of a pool affects the number of 429s;
+# - compare six ways to work with a rate limit;
+# - make a write safe to retry.
 #
-# **Going further: 30 minutes.** The limit that a pool does fit, Airflow's jitter, and a retry policy of your own.
+# **Going further: 40 minutes.** The concurrency limit, Airflow's jitter, your own retry policy, and a DAG from an empty cell.
+#
+# The lab ends with the quiz for part 1.
 
 # %%
-import pandas as pd
-
 import labkit
 
 lab = labkit.start("rates")
 lab.pools.set("api_billing_shared", 5)
-runs = {}  # kept for the comparison in section 3
+
+# %% helper=true
+# Helper: defines measure() and the functions that count a run's results. Run it. You need not read it.
+import pandas as pd
+
+runs = {}  # for the comparison in section 3
 
 
-def measure(name, dag_id, title):
-    """Run a DAG against the limit of 6 in 10 seconds, keep the run, and plot it."""
+def measure(name, dag_id):
+    """Run a DAG against the limit of 6 requests in 10 seconds, keep the run, and plot it."""
     lab.billing.configure(requests=6, window=10)
     run = runs[name] = lab.run(dag_id)
     print(f"{name}: {run.state}")
-    run.timeline(title=title)
+    run.timeline()
+    return run
+
+
+def statuses(run):
+    """The number of responses with each HTTP status."""
+    return run.calls.status.value_counts().sort_index().to_dict()
+
+
+def refused(run):
+    """The number of 429s."""
+    return statuses(run).get(429, 0)
+
+
+def held_after_a_429(run):
+    """The seconds for which tries kept their slots after the API had refused them."""
+    key = ["task_id", "map_index", "try_number"]
+    refused_at = run.calls.query("status == 429").groupby(key).start.min()
+    return (run.tries.set_index(key).end - refused_at).dropna().sum()
+
+
+def costs_of_the_runs():
+    """A row for each run that `measure` has made."""
+    rows = {
+        name: [refused(run), run.slot_seconds, held_after_a_429(run), run.tries.end.max()]
+        for name, run in runs.items()
+    }
+    columns = ["429s received", "slot-seconds held", "of those, after a 429", "finished after (s)"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).astype(float)
+
+
+def show_charges(run):
+    """Print a summary of the provider's charges. Returns their total in dollars."""
+    dollars = run.charges.cents.sum() / 100
+    print(f"{run.state}, responses by status: {statuses(run)}")
+    print(
+        f"{len(run.charges)} charges for {run.charges.invoice.nunique()} invoices: ${dollars:.2f}"
+    )
+    return dollars
 
 
 # %% [markdown]
-# ## 1. A pool has no clock
+# ## 1. Does a smaller pool help?
 #
-# The sync fetches 12 customers, each in a task of its own. An answer takes a few milliseconds.
+# The sync fetches 12 customers, with one task for each. The API answers in a few milliseconds. For this experiment only, the window is a whole minute.
 
 # %%
 # %%dag sync
@@ -65,45 +106,72 @@ def sync():
 
 sync()
 
+# %%
+lab.predict("pool_of_five")
+lab.predict("pool_of_one")
+
 # %% [markdown]
-# **Predict.** The API allows 6 requests in a window, which for this one experiment is a whole minute. How many of the 12
-# does it refuse, with a pool of 5? And with a pool of 1?
-#
-# <details><summary>Answer</summary>
-#
-# Six, both times. A slot is free again as soon as its task ends, however recently that task called the API.
-#
-# </details>
+# The helper `statuses` counts a run's responses by HTTP status, and `refused` counts its 429s.
 
 # %% anchor="pool-has-no-clock"
 lab.billing.configure(requests=6, window=60)
+with_slots = {}
 for slots in [1, 5]:
     lab.pools.set("api_billing_shared", slots)
-    run = lab.run("sync")
-    print(
-        f"pool of {slots}: answers by status {run.calls.status.value_counts().sort_index().to_dict()}"
-    )
+    run = with_slots[slots] = lab.run("sync")
+    print(f"pool of {slots}: responses by status: {statuses(run)}")
 
 print(run.errors.error.unique().tolist())
-run.timeline(limit=6, title="Never more than 5 tasks at once, and still half of them are refused")
+run.timeline(limit=6)
+lab.explain("pool_of_five", refused(with_slots[5]))
+
+# %%
+lab.explain("pool_of_one", refused(with_slots[1]))
+
+# %% [markdown] explains="pool_of_one"
+# The rate depends on the pool, and on a duration that you do not control:
+#
+# > requests per second = slots ÷ seconds per task
+#
+# With 5 slots and tasks of 10 seconds, that is 30 requests per minute. With tasks of 1 second, it is 300.
+#
+# **This explains the incident.** The provider had made its API faster. Until then, the slow responses had kept the rate low. A faster machine or
+# a faster scheduler has the same effect. Airflow has no setting for tasks per minute.
 
 # %% [markdown]
-# A pool bounds how many tasks run **at once**. The rate follows from that and from something that you do not control:
+# ### Find it with Airflow's own tools
 #
-# > requests a second = slots ÷ the seconds that a task takes
+# At work you cannot read the provider's log, but you can estimate your rate in Airflow:
 #
-# Five slots of tasks that take 10 seconds make 30 requests a minute. When the tasks take 1 second, they make 300. That
-# is the incident: slow answers had been doing the rate limiting. A faster worker or a quicker scheduler does the same.
-# Airflow has no setting for tasks per minute.
+# 1. Follow the last link **Open in Airflow** above, and choose the task `fetch`. `lab.ui()` shows your password.
+# 2. In the list of its task instances, count the **Start Date** values in one window.
+# 3. Open a failed instance, and read the error at the end of its log.
 #
-# ## 2. Four ways to wait
+# The REST API can count across all the DAGs that use a pool. This request lists the task instances that started after a given time. At work, also set `start_date_lte`.
+
+# %%
+began = lab.rest("GET", f"/dags/sync/dagRuns/{run.tries.run_id.iloc[0]}").json()["queued_at"]
+filters = {"pool": "api_billing_shared", "start_date_gte": began}
+found = lab.rest("GET", "/dags/~/dagRuns/~/taskInstances", params=filters).json()
+print("task instances started:", found["total_entries"])
+
+# %% [markdown] folded=true
+# Twelve task instances started within a few seconds, and the limit is 6 requests per minute. The list has only the latest try of each instance, so with retries the real rate is higher.
 #
-# So some requests will be refused, and must be made again later. Each way of doing that has three prices: the **429s** that the
-# provider sees, the **slot-seconds** that other tasks cannot use, and the **time** until the work is done.
+# ![Airflow's UI lists the 12 instances of fetch. They started within a few seconds, and six of them failed.](../lessons/05_rates/images/start_dates.png)
+
+# %% [markdown]
+# ## 2. Four ways to wait after a 429
+#
+# A task that gets a 429 must send its request again later. Each way to wait has three costs:
+#
+# - the **429s** that the provider sees;
+# - the **slot-seconds** (slots × seconds) that other tasks cannot use;
+# - the **time** until the work is done.
 #
 # ### Plain retries
 #
-# The first thing that anyone tries. `measure`, from the first cell, runs it against 6 requests in 10 seconds.
+# The helper `measure` runs a DAG against the limit of 6 requests in 10 seconds, and plots the run.
 
 # %%
 # %%dag plain_retries
@@ -125,17 +193,17 @@ def plain_retries():
 plain_retries()
 
 # %%
-measure("plain retries", "plain_retries", "Plain retries keep knocking until the window opens")
+run = measure("plain retries", "plain_retries")
+
+# %% [markdown] folded=true
+# The run succeeds. But each red bar is a new process, a new log and a refused request, and one short window used many retries.
+# A longer `retry_delay` fixes that, if you know the window. With Airflow's default delay, this run would take 5 minutes.
 
 # %% [markdown]
-# It gets there. But each red bar is a process started, a log written and a request refused, and it took a generous `retries`
-# to outlast one short window. A longer `retry_delay` fixes that, if you know the window. With Airflow's default of 5 minutes, this run of seconds would
-# take 5 minutes.
-#
 # ### Backoff
 #
-# If you do not know the window, wait longer each time. `retry_exponential_backoff` is the factor by which the delay grows. Airflow adds
-# some jitter, which section 6 looks into.
+# If you do not know the window, wait longer before each retry. This is called *backoff*. `retry_exponential_backoff` is the factor by which the delay grows.
+# Airflow also adds some *jitter*, a varying extra delay. Section 6 examines it.
 
 # %%
 # %%dag backing_off
@@ -159,16 +227,16 @@ def backing_off():
 backing_off()
 
 # %%
-measure("backoff", "backing_off", "Backoff knocks less often, with a longer gap each time")
+run = measure("backoff", "backing_off")
+
+# %% [markdown] folded=true
+# The gaps grow, so there are fewer 429s. But backoff only guesses the right time. Its last delay can end long after the API would accept the request again.
 
 # %% [markdown]
-# Backoff is a guess, and its last gap can end long after the window has opened. Here there is no need to guess. This API's 429 comes with
-# a header, `Retry-After`, that says how many seconds are left.
-#
 # ### Sleep, then raise
 #
-# The recipe that you will find most often obeys that header inside the task. `check_response` is off so that the hook returns the response, headers and all,
-# instead of raising.
+# This API's 429 has the header `Retry-After`, which gives the seconds left in the window. A common pattern sleeps for that time inside the task.
+# With `check_response` off, the hook returns the response and its headers, and does not raise an exception.
 
 # %%
 # %%dag sleep_and_raise
@@ -195,29 +263,25 @@ def sleep_and_raise():
 
 sleep_and_raise()
 
-# %% [markdown]
-# **Predict.** Six customers do not fit in the first window. How many 429s are there this time: more than six, six, or fewer?
-#
-# <details><summary>Answer</summary>
-#
-# Five. The sleepers fill the pool of 5, so the last task cannot even start until the window has opened.
-#
-# </details>
+# %%
+lab.predict("refusals_with_sleep")
 
 # %% anchor="sleeping-fills-pool"
-measure("sleep, then raise", "sleep_and_raise", "Sleeping tasks fill the pool for a whole window")
-print("429s:", (runs["sleep, then raise"].calls.status == 429).sum())
+run = measure("sleep, then raise", "sleep_and_raise")
+lab.explain("refusals_with_sleep", refused(run))
+
+# %% [markdown] explains="refusals_with_sleep"
+# The long red bars are the sleeping tasks, and the long grey bar is the task that waits for a slot.
+#
+# The cost is that five worker processes do nothing for the rest of the window. `execution_timeout` also counts the sleep.
+# The benefit is that the full pool stops every other task that uses this API. By the same reasoning, 1,000 waiting customers would still get only five 429s in each window.
 
 # %% [markdown]
-# That is a cost and a service at once. Five workers do nothing for the rest of the window, and `execution_timeout` counts
-# the sleep. But the full pool is a brake on *every* task that wants this API: with 1,000 customers waiting, there would still be only 5
-# refusals in each window.
-#
 # ### A retry policy
 #
-# Since Airflow 3.3, a task can have a `retry_policy`. Its `evaluate` is given the exception, in the task's own process, and may choose the delay of the next
-# try. The task then ends, and waits as a row in the database. The hook's own exception carries no headers, so here too
-# `check_response` is off, and `raise_for_status` raises one that does.
+# Since Airflow 3.3, a task can have a [`retry_policy`](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#retry-policies). Airflow passes the exception
+# to the policy's `evaluate`, in the task's own process. The policy can choose the delay before the next try.
+# The hook's own exception has no headers, so this DAG calls `raise_for_status`, whose exception has them.
 
 # %%
 # %%dag with_a_policy
@@ -251,21 +315,24 @@ def with_a_policy():
 with_a_policy()
 
 # %%
-measure("retry policy", "with_a_policy", "With a retry policy, the same wait holds no slot")
-print("429s:", (runs["retry policy"].calls.status == 429).sum())
+lab.predict("refusals_with_a_policy")
+
+# %%
+run = measure("retry policy", "with_a_policy")
+lab.explain("refusals_with_a_policy", refused(run))
+
+# %% [markdown] explains="refusals_with_a_policy"
+# The long red bars are gone. A waiting task is now only a row in the database. Its delay is in `task_instance.retry_delay_override`, which
+# `airflow.models.taskinstance:TaskInstance.next_retry_datetime` uses in place of `retry_delay` and backoff.
+#
+# But **every waiting task is refused once in every window.** Each 429 uses one of its `retries`, and a policy cannot add more. By calculation, 60 customers
+# would get 54 + 48 + … + 6 = 270 refusals, and the last tasks would need 9 retries. So use a policy for an occasional 429, not for a backlog.
 
 # %% [markdown]
-# The long red bars have become white space. The delay is stored in `task_instance.retry_delay_override`, which
-# `airflow.models.taskinstance:TaskInstance.next_retry_datetime` puts before `retry_delay` and backoff.
+# ## 3. Two ways to avoid a 429
 #
-# The brake has gone with the sleep, though. **Every waiting task is refused once in every window,** and each refusal uses up one of its `retries`, which a
-# policy cannot extend. With 60 customers that is, by arithmetic, 54 + 48 + … + 6 = 270 refusals, and 9 retries for the unluckiest. A policy is right for the occasional
-# 429. It is no way to work through a backlog.
-#
-# ## 3. Two ways not to be refused
-#
-# All four react to a limit that you knew beforehand. **Pacing** keeps to it: one task makes all the requests, and waits
-# 10 ÷ 6 seconds after each. Its pool has one slot, because two paced tasks side by side would make twice the rate.
+# If you know the limit, you can plan for it. With **pacing**, one task makes all the requests, and sleeps for 10 ÷ 6 seconds after each.
+# Its pool has one slot, because two paced tasks at once would double the rate.
 
 # %%
 # %%dag paced
@@ -282,7 +349,7 @@ def paced():
         hook, balances = HttpHook("GET", "billing_api"), []
         for customer in customers:
             balances.append(hook.run(f"/customers/{customer}").json())
-            time.sleep(10 / 6)  # after the last one too, for the sake of the next task
+            time.sleep(10 / 6)  # also after the last request, because another task may follow
         return balances
 
     fetch_all(list(range(1, 13)))
@@ -291,11 +358,18 @@ def paced():
 paced()
 
 # %%
+lab.predict("time_with_pacing")
+
+# %%
 lab.pools.set("api_billing_paced", 1)
-measure("pacing", "paced", "One paced task is never refused")
+run = measure("pacing", "paced")
+lab.explain("time_with_pacing", run.calls.start.max() - run.calls.start.min())
+
+# %% [markdown] explains="time_with_pacing"
+# A retry policy sends the second window's requests as soon as that window opens. Over many windows the difference becomes small, because no method can exceed 6 requests in 10 seconds.
 
 # %% [markdown]
-# **Batching** needs fewer requests in the first place. This API, like many, takes several ids at once: up to 5.
+# **Batching** reduces the number of requests. Like many APIs, this one accepts several ids in one request. Its maximum is 5.
 
 # %%
 # %%dag batched
@@ -315,71 +389,44 @@ def batched():
 batched()
 
 # %%
-measure("batching", "batched", "Three requests fetch all 12 customers")
+run = measure("batching", "batched")
 
 # %% [markdown]
-# **Predict.** Of the six, which let the same task be refused twice? And was pacing, which was never refused, faster than the retry policy?
-#
-# <details><summary>Answer</summary>
-#
-# Plain retries and backoff, the two that guess when to come back. And no: pacing spreads 12 requests over two whole windows, whereas
-# the policy spends the second window's allowance in its first moments. Over many windows that difference fades, since nothing beats 6 in 10 seconds.
-#
-# </details>
-#
-# The comparison covers the runs that you have made. It shows slot-seconds twice: all of them, and the part that tries held on to after they were refused.
-
+# The helper `costs_of_the_runs` compares the runs that you have made in sections 2 and 3.
 
 # %%
-def refusals(run):
-    """Each 429, and for how long its try kept the slot afterwards."""
-    key = ["map_index", "try_number"]
-    refused_at = run.calls.query("status == 429").set_index(key).start
-    return (run.tries.set_index(key).end - refused_at).dropna().rename("kept").reset_index()
+costs = costs_of_the_runs()
 
+print("never refused:                ", list(costs.index[costs["429s received"] == 0]))
+print("longest in a slot after a 429:", costs["of those, after a 429"].idxmax())
+print("fastest:                      ", costs["finished after (s)"].idxmin())
+lab.plot(costs, title="What does each method cost in 429s, slots and time?")
 
-prices = pd.DataFrame(
-    {
-        name: {
-            "429s received": len(refusals(run)),
-            "slot-seconds held": run.slot_seconds,
-            "of those, after a 429": refusals(run).kept.sum(),
-            "finished after (s)": run.tries.end.max(),
-        }
-        for name, run in runs.items()
-    }
-).T
-
-twice = [name for name, run in runs.items() if not refusals(run).map_index.is_unique]
-print("a task refused twice: ", twice)
-print("never refused:        ", list(prices.index[prices["429s received"] == 0]))
-print("most held after a 429:", prices["of those, after a 429"].idxmax())
-print("fastest:              ", prices["finished after (s)"].idxmin())
-lab.plot(
-    prices, title="Each way of waiting pays in refusals, slots or time; batching needs no waiting"
-)
-
-# %% [markdown]
-# Pacing waits in its one slot by design. Of the four that are refused, only the sleepers *wait* in theirs. The other three pay for starting: a try holds its slot while its process starts, however short its
-# request. That price belongs to the machine, so do not carry the order of the first two panels over to yours. A slow worker knocks less often, and pays
-# more for each knock: with four busy processes beside them on two cores, plain retries drew only 10 refusals, and held 55 slot-seconds to the sleepers' 61.
+# %% [markdown] folded=true
+# Plain retries and backoff guess when to retry, so the API can refuse one task several times. Pacing waits in its one slot by design.
+# The third panel shows that only "sleep, then raise" waits in its slots after a 429.
+#
+# The other methods hold slots mainly while their processes start. That time depends on the machine, so the order in the first two panels can differ on yours.
+# A slow machine retries less often, but each try holds its slot for longer. In one measurement on two cores with four other busy processes, plain retries got only ten 429s.
+# They held 55 slot-seconds, and "sleep, then raise" held 61.
 #
 # Choose in this order:
 #
-# 1. **Batch,** if the API allows it. It divides the problem, though enough batches will meet the limit again.
-# 2. **Pace** what is left, in a pool of 1. Both work on Airflow 2 as well.
-# 3. **Add a policy,** or backoff, for the 429s that you cannot foresee, such as when someone else uses the key.
+# 1. **Batch,** if the API allows it. With enough batches you reach the limit again.
+# 2. **Pace** the remaining requests, in a pool of 1 slot. Batching and pacing also work on Airflow 2.
+# 3. **Add a retry policy** or backoff for unexpected 429s, for example when someone else uses your key.
 #
-# One task for many requests has a weakness, which you are about to inherit: its retry starts again from the first customer.
-#
+# One task for many requests has a weakness: its retry starts again from the first customer.
+
+# %% [markdown]
 # ## Exercise 1: every customer, once
 #
-# The check hands `balances` 18 customers. The API allows **6 requests in 5 seconds**, and answers about every fourth with a 503 that
-# goes away if you ask again. A 503 uses the allowance too. The provider bills for each record, and is counting your 429s.
+# The check passes 18 customers to the DAG `balances`. The API allows **6 requests in 5 seconds.** About every fourth request gets a 503, and succeeds if you send it again.
+# A 503 also counts towards the limit. The provider bills you for each customer that you fetch. Change the DAG so that:
 #
-# - **Every customer is fetched exactly once,** and the run succeeds.
-# - **No more than four 429s.**
-# - **No more than 30 seconds** from the first request to the last.
+# - **it fetches every customer exactly once,** and the run succeeds;
+# - **it gets at most four 429s;**
+# - **it takes at most 30 seconds** from the first request to the last.
 
 # %% starter="every_customer_once"
 lab.pools.set("api_billing_shared", 5)
@@ -405,13 +452,13 @@ def balances():
 balances()
 
 # %% [markdown] proof="every_customer_once"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="every_customer_once"
 lab.check("every_customer_once", force=True)
 
 # %% [markdown] answer="every_customer_once"
-# Eighteen customers are four batches, which leaves room in one window for a retry. Each batch is a task, so a retry repeats
+# Eighteen customers make four batches, so one window also has room for a retry. Each batch is a task, so a retry repeats
 # only the request that failed.
 
 # %% answer="every_customer_once"
@@ -442,15 +489,15 @@ balances()
 lab.check("every_customer_once")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("every_customer_once")
 # lab.check("every_customer_once", force=True).run.calls
 # lab.solution("every_customer_once")
 
 # %% [markdown]
-# ## 4. A retry that costs money
+# ## 4. Retrying a write
 #
-# Reads are safe to repeat. This DAG *charges* four invoices, with the retries that you would give any call over a network.
+# So far, every request was a read. This DAG *charges* four invoices. It has retries, as any call over a network should.
 
 # %%
 # %%dag charge
@@ -472,38 +519,26 @@ def charge():
 
 charge()
 
-# %% [markdown]
-# **Predict.** Two of the four requests get `502 Bad Gateway`, and their retries succeed. The run is green. The invoices come to \$100. What are the least and the
-# most that can have been taken?
-#
-# <details><summary>Answer</summary>
-#
-# \$100 and \$150, and here it is \$150. A 502 says that the *answer* did not reach you. It does not say whether the request was carried out, and these were.
-#
-# </details>
-#
-# `run.charges` is the provider's ledger.
+# %%
+lab.predict("total_charged")
 
+# %% [markdown]
+# The helper `show_charges` summarizes `run.charges`, which is the provider's own record of the charges.
 
 # %% anchor="charged-twice"
-def takings(dag_id):
-    lab.billing.configure(error_every=2)
-    run = lab.run(dag_id)
-    print(
-        f"{run.state}, answers by status {run.calls.status.value_counts().sort_index().to_dict()}"
-    )
-    print(f"{len(run.charges)} charges for {run.charges.invoice.nunique()} invoices:", end=" ")
-    print(f"${run.charges.cents.sum() / 100:.2f}")
+lab.billing.configure(error_every=2)
+dollars = show_charges(lab.run("charge"))
+lab.explain("total_charged", dollars)
 
-
-takings("charge")
+# %% [markdown] explains="total_charged"
+# With a real provider, the total could be anything from \$100 to \$150, and nothing in Airflow tells you which. You have the same doubt after a timeout, or when a worker process dies after it has sent a request.
+# `retries=0` does not help: the person who clears the task in the morning has the same doubt.
+#
+# The write must be *idempotent*: a repeated request must have no further effect. Only the provider knows whether it has seen a request before, so send it an **idempotency key.**
+# When the provider gets a key again, it returns its first result and does nothing else. The key must be the same on every try.
 
 # %% [markdown]
-# Nothing in Airflow shows it. A timeout, or a worker that dies after sending, leaves you in the same doubt. And `retries=0` only hands the doubt to whoever
-# clears the task in the morning.
-#
-# Only the provider knows whether it has seen a request before, so help it to tell. Send an **idempotency key**: when a key comes a second time,
-# the provider repeats its first answer and does nothing. The key has to be the same on every try. This one names the task instance.
+# The next DAG adds one header, `Idempotency-Key`. Its value identifies the task instance.
 
 # %%
 # %%dag charge_with_key
@@ -527,17 +562,19 @@ def charge_with_key():
 charge_with_key()
 
 # %%
-takings("charge_with_key")
+lab.billing.configure(error_every=2)
+dollars = show_charges(lab.run("charge_with_key"))
+
+# %% [markdown] folded=true
+# The errors and the retries are the same, and the total is now \$100. This key is the usual advice, and it makes *retries* safe. The exercise needs more.
 
 # %% [markdown]
-# The same errors and the same retries, and \$100. That key is the usual advice, and it makes *retries* safe. The exercise asks for more.
-#
 # ## Exercise 2: charge each invoice once
 #
-# `collect` already sends a key, and customers are still charged twice. **Have every invoice charged exactly once.**
+# The DAG `collect` sends a key, but finance still reports wrong charges. **Make it charge every invoice exactly once.**
 #
-# The check does what happens on a bad morning. Some answers are lost. Then the check restarts the scheduler, and triggers a second run on a later date: it moves the tasks' clock forward.
-# That run's list repeats some invoices of the first, and adds a new one. And one customer really does owe the same amount twice, on two invoices.
+# The check makes two runs, in which some requests get 502. Between them, it restarts the scheduler and moves the tasks' clock to a later date.
+# The second run repeats some invoices of the first run, and adds a new one. One customer really owes the same amount on two invoices.
 
 # %% starter="charge_once"
 lab.pools.set("api_billing_shared", 5)
@@ -568,13 +605,13 @@ def collect():
 collect()
 
 # %% [markdown] proof="charge_once"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="charge_once" anchor="key-for-each-try"
 lab.check("charge_once", force=True)
 
 # %% [markdown] answer="charge_once"
-# What must happen once is the charging of an invoice, so the key names the invoice and nothing else. If you must shorten a key, use `hashlib`. Python's `hash` of a string changes when the process restarts.
+# Each invoice must be charged once, so the key identifies the invoice and nothing else. If you must shorten a key, use `hashlib`. Python's `hash` of a string changes when the process restarts.
 
 # %% answer="charge_once"
 # %%dag collect
@@ -604,20 +641,20 @@ collect()
 lab.check("charge_once")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("charge_once")
 # lab.check("charge_once", force=True).run.charges
 # lab.solution("charge_once")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production** and take the **Quiz**, at the end of the lab.
 #
 # # Going further
 #
-# ## 5. The limit that a pool does fit
+# ## 5. The concurrency limit
 #
-# Was the pool of 5 useless, then? The provider's other limit is on requests at once, and it bites when answers are slow, as those for monthly
-# reports are. The lab holds these until the scheduler has started all that it may.
+# The provider's other limit is 5 concurrent requests. It matters when responses are slow, as they are for monthly reports.
+# The lab holds each request for a report until the scheduler has started every task that it can. The DAG runs twice: with 8 slots, and then with 5.
 
 # %%
 # %%dag reports
@@ -639,28 +676,33 @@ def reports():
 
 reports()
 
+# %%
+lab.predict("slow_responses")
+
 # %% anchor="concurrency-limit"
 lab.billing.configure(requests=100, window=60, concurrent=5)
 for slots in [8, 5]:
     lab.pools.set("api_billing_shared", slots)
     run = lab.run("reports")
-    refused = run.calls.query("status == 429")
     print(
-        f"pool of {slots}: {len(refused)} refused, {refused.retry_after.count()} with Retry-After",
+        f"pool of {slots}: {refused(run)} refused, {run.calls.retry_after.count()} with Retry-After",
         *run.errors.error.unique(),
         sep="\n  ",
     )
 
+lab.explain("slow_responses", refused(run))
+
+# %% [markdown] explains="slow_responses"
+# With 8 slots, the API refused three requests. Their status is the same 429, but they have no `Retry-After`, because the provider cannot know when your other requests will end.
+# So read the body of a 429 before you choose a fix, and do not assume that the header is there.
+#
+# Both limits apply to the *API key*. So create one pool for each key, and give Airflow a key that the shop's checkout does not use.
+
 # %% [markdown]
-# For this limit a pool is exact. The status is the same 429, but it has no `Retry-After`, since the provider cannot know when your other requests will end. So
-# read the body of a 429 before you choose a fix, and never count on the header. Both limits belong to the *key*, so make one pool for each key, and
-# give Airflow a key that the shop's checkout does not use.
+# ## 6. Does jitter spread the retries?
 #
-# ## 6. Jitter that moves in step
-#
-# Clients that fail together and wait equally long come back together. **Jitter,** a random addition to each delay, is meant to scatter them, and Airflow's backoff has it built in.
-# It is not drawn at random, though, but made from a hash of the DAG's id, the task's id, the logical date and the try's number.
-# Here are five mapped instances of one task, and five separate tasks. Each fails once, with a `retry_delay` of 7 seconds.
+# If clients fail together and wait for the same time, they all retry together. **Jitter** is a varying addition to each delay, which should spread the retries.
+# Airflow's backoff includes jitter. This DAG has five mapped instances of one task, and five separate tasks. Each fails once, and has a `retry_delay` of 7 seconds.
 
 # %%
 # %%dag jitter
@@ -684,44 +726,58 @@ def jitter():
 
 jitter()
 
+# %% helper=true
+# Helper: defines spread_out(), which compares the delays before the retries. Run it. You need not read it.
+
+
+def spread_out(run):
+    """Which kinds of task had delays that differ by more than 2.5 s. None if a kind had no retry."""
+    tries = run.tries.set_index(["task_id", "map_index"])
+    delays = tries.query("try_number == 2").scheduled - tries.query("try_number == 1").end
+    kinds = []
+    for kind in ["mapped", "separate"]:
+        own = delays.filter(like=kind).dropna()
+        if own.empty:
+            return None
+        differ = own.max() - own.min() > 2.5
+        print(f"{kind}: the delays differ by more than 2.5 s: {differ}")
+        kinds += [kind] if differ else []
+    return " and ".join(kinds) or "neither"
+
+
+# %%
+lab.predict("retry_delays")
+
 # %% [markdown]
-# **Predict.** Which come back scattered: the mapped instances, the separate tasks, or both?
-#
-# <details><summary>Answer</summary>
-#
-# Only the separate tasks. The mapped instances all get the same delay.
-#
-# </details>
+# The helper `spread_out` measures each delay, from the end of the first try until the second try is scheduled.
 
 # %% anchor="jitter-in-step"
 run = lab.run("jitter")
 
-tries = run.tries.set_index(["try_number", "task_id", "map_index"])
-delays = tries.scheduled[2] - tries.end[1]
-for kind in ["mapped", "separate"]:
-    own = delays.filter(like=kind)
-    print(f"{kind}: the delays differ by more than 2.5 s: {own.max() - own.min() > 2.5}")
-run.timeline(title="Jitter scatters separate tasks, and leaves mapped instances in step")
+kinds = spread_out(run)
+run.timeline(title="When does each task start its second try?")
+lab.explain("retry_delays", kinds)
+
+# %% [markdown] explains="retry_delays"
+# `airflow.models.taskinstance:TaskInstance.next_retry_datetime` hashes the DAG id, the task id, the logical date and the try number.
+# So if a thousand mapped instances fail together, they also retry together. A pool then starts only a few at a time.
+# To spread them, add `random.uniform` to the delay in a retry policy.
+#
+# Jitter only makes a delay longer. With backoff, the first delay is between `retry_delay` and twice `retry_delay`.
 
 # %% [markdown]
-# **The map index is not in the hash** that `airflow.models.taskinstance:TaskInstance.next_retry_datetime` takes,
-# so a thousand mapped instances that fail together return together. A pool then lets them through a
-# few at a time. To really scatter them, add `random.uniform` to the delay in a retry policy.
-#
-# Note too that jitter only lengthens: with backoff on, the first delay is between `retry_delay` and twice that.
-#
 # ## Exercise 3: a policy for a real API
 #
-# Section 2's policy believes that `Retry-After` is always a number. The standard also allows a date, such as `Wed, 04 Mar 2026 06:40:00 GMT`, and the header may be
-# missing. When a policy raises, Airflow logs that and uses `retry_delay`, so nobody has noticed. **Fix the policy.**
+# The policy in section 2 assumes that `Retry-After` is always a number. The HTTP standard also allows a date, such as `Wed, 04 Mar 2026 06:40:00 GMT`, and the header can be
+# missing. When a policy raises an exception, Airflow logs it and uses `retry_delay`. So nobody has noticed the mistake. **Fix the policy.**
 #
-# | Answer | The task should |
+# | Response | The task should |
 # |---|---|
 # | 429 with `Retry-After`, in either form | try again at that time, or up to 30 seconds later |
-# | any other 4xx | fail at once: from this API it means that the request is wrong, and will be wrong next time |
-# | anything else, such as a 503, or a 429 without the header | try again after its `retry_delay` of a minute |
+# | Any 4xx other than 429 | fail immediately. For this API, the request is wrong and will be wrong again. |
+# | Anything else, such as a 503, or a 429 without the header | try again after its `retry_delay` of one minute |
 #
-# The check's window is up to 50 minutes long. It does not wait, but reads when Airflow plans each next try.
+# The check's window is up to 50 minutes long. The check does not wait. It reads the time for which Airflow has planned each next try.
 
 # %% starter="honour_retry_after"
 lab.pools.set("api_billing_shared", 5)
@@ -765,14 +821,14 @@ def patient_sync():
 patient_sync()
 
 # %% [markdown] proof="honour_retry_after"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="honour_retry_after" anchor="retry-after-date"
 lab.check("honour_retry_after", force=True)
 
 # %% [markdown] answer="honour_retry_after"
-# The standard library reads the date. The few random seconds are the jitter that section 6 found missing. The cap is there because
-# `max_retry_delay` does not bound a policy's delay, and one wrong header could park the task for days.
+# The standard library parses the date. The few random seconds are jitter, which mapped instances do not otherwise get (section 6).
+# The policy also limits the delay to one hour. `max_retry_delay` does not apply to a policy's delay, so one wrong header could make the task wait for days.
 
 # %% answer="honour_retry_after"
 # %%dag patient_sync
@@ -830,55 +886,184 @@ patient_sync()
 lab.check("honour_retry_after")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("honour_retry_after")
 # lab.check("honour_retry_after", force=True).run.calls
 # lab.solution("honour_retry_after")
 
 # %% [markdown]
+# ## Exercise 4: a DAG from an empty cell
+#
+# **Write the DAG `sync_and_charge`.** It fetches the balance of each invoice's customer, and charges that amount for the invoice.
+#
+# | Part | Specification |
+# |---|---|
+# | Input | `params["invoices"]` is a list of 1 to 5 items such as `{"invoice": "INV-1", "customer": 7}`. |
+# | Connection | `billing_api` |
+# | Balances | `GET /customers?id=7&id=8` returns a list of items such as `{"id": 7, "balance_cents": 2500}`. |
+# | Charges | `POST /charges` takes JSON such as `{"invoice": "INV-1", "customer": 7, "cents": 2500}`, and the header `Idempotency-Key`. |
+# | Rate limit | **4 requests in 2 seconds.** Requests that get a 5xx count too. |
+# | Errors | Some requests get 502 or 503, and succeed if you send them again. |
+#
+# The check makes two runs, one after the other, with four invoices each. Two of the invoices are in both runs. To pass:
+#
+# - **both runs succeed, and every invoice is charged once,** for the right amount;
+# - **each run gets all its balances from one successful request;**
+# - **no request gets a 429;**
+# - **the two runs together take at most 30 seconds,** from the first request to the last.
+#
+# The next cell creates a pool with one slot, which you can use.
+
+# %%
+lab.pools.set("api_billing_paced", 1)
+
+# %% starter="sync_from_scratch"
+# Replace this comment with your DAG. The first line of the cell must be: %%dag sync_and_charge
+
+# %% [markdown] proof="sync_from_scratch"
+# This typical first attempt batches and paces its requests, but its key includes the run id. It fails the check:
+
+# %% proof="sync_from_scratch"
+# %%dag sync_and_charge
+import time
+
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+
+def send(method, path, **options):
+    hook = HttpHook(method, "billing_api")
+    for _ in range(3):
+        response = hook.run(path, extra_options={"check_response": False}, **options)
+        time.sleep(2 / 4)
+        if response.status_code < 500:
+            break
+    response.raise_for_status()
+    return response.json()
+
+
+@dag(params={"invoices": [{"invoice": "INV-1", "customer": 7}]})
+def sync_and_charge():
+    @task(pool="api_billing_paced")
+    def charge_all(params, run_id=None):
+        ids = [invoice["customer"] for invoice in params["invoices"]]
+        customers = send("GET", "/customers", data={"id": ids})
+        balances = {customer["id"]: customer["balance_cents"] for customer in customers}
+        for invoice in params["invoices"]:
+            charge = {**invoice, "cents": balances[invoice["customer"]]}
+            key = {"Idempotency-Key": f"{run_id}/{invoice['invoice']}"}
+            send("POST", "/charges", json=charge, headers=key)
+
+    charge_all()
+
+
+sync_and_charge()
+
+# %% proof="sync_from_scratch"
+lab.check("sync_from_scratch", force=True)
+
+# %% [markdown] answer="sync_from_scratch"
+# Every request goes through `send`, which paces it and repeats it after a 5xx. A retry of the whole task would fetch the balances again.
+# It is safe to repeat a charge, because its key identifies only the invoice. The pool of one slot keeps the rate correct if two runs overlap.
+
+# %% answer="sync_from_scratch"
+# %%dag sync_and_charge
+import time
+
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+
+def send(method, path, **options):
+    hook = HttpHook(method, "billing_api")
+    for _ in range(3):
+        response = hook.run(path, extra_options={"check_response": False}, **options)
+        time.sleep(2 / 4)
+        if response.status_code < 500:
+            break
+    response.raise_for_status()
+    return response.json()
+
+
+@dag(params={"invoices": [{"invoice": "INV-1", "customer": 7}]})
+def sync_and_charge():
+    @task(pool="api_billing_paced")
+    def charge_all(params):
+        ids = [invoice["customer"] for invoice in params["invoices"]]
+        customers = send("GET", "/customers", data={"id": ids})
+        balances = {customer["id"]: customer["balance_cents"] for customer in customers}
+        for invoice in params["invoices"]:
+            charge = {**invoice, "cents": balances[invoice["customer"]]}
+            key = {"Idempotency-Key": f"charge/{invoice['invoice']}"}
+            send("POST", "/charges", json=charge, headers=key)
+
+    charge_all()
+
+
+sync_and_charge()
+
+# %% passes="sync_from_scratch"
+lab.check("sync_from_scratch")
+
+# %%
+# For help, remove the # from one of these lines and run the cell.
+# lab.hint("sync_from_scratch")
+# lab.check("sync_from_scratch", force=True).run.calls
+# lab.solution("sync_from_scratch")
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Read which limit you have.** A pool keeps a limit on requests at once. It does not keep a rate.
-# - **Make one pool for each API key,** and give Airflow a key of its own.
-# - **Batch, then pace, then retry.** Pace at some 80% of the allowance, to leave room for retries.
-# - **Let a task be as much work as you are willing to repeat.**
-# - **Wait long in a retry policy, not in `sleep`.** A pause of seconds is cheaper inside the task than a new try is.
-# - **Do not retry a request that is wrong.** Some APIs mean "try again" by 408, 409 or 425, so read yours. On Airflow 2, raise `AirflowFailException`.
-# - **Give every write a key made of business facts,** and find out how long the provider remembers keys. A task cleared after that is a new charge.
+# - **Find out which limit you have.** A pool enforces a concurrency limit. It does not enforce a rate limit.
+# - **Create one pool for each API key,** and give Airflow its own key.
+# - **Batch first, then pace, then retry.** Pace at about 80% of the limit, to leave room for retries.
+# - **Put only as much work in one task as you are willing to repeat.**
+# - **For a long wait, use a retry policy, not `sleep`.** For a few seconds, a sleep costs less than a new try.
+#   [dag-triage](../triage/README.md) shows whether a task waits for a pool or for its next try.
+# - **Do not retry a request that is wrong.** Some APIs use 408, 409 or 425 for "try again", so read your API's documentation.
+# - **Give every write an idempotency key that is built from business data.** Find out how long the provider keeps keys. If you clear a task after that time, it makes a new charge.
 #
-# For a provider that allows 100 requests a minute:
+# For a provider that allows 100 requests per minute:
 #
 # ```json
 # {
 #   "api_billing_paced": {
 #     "slots": 1,
-#     "description": "Key 'airflow', 100 a minute. Each task paces itself to 80, so a second slot breaks the limit.",
+#     "description": "Key 'airflow', 100 per minute. Each task sends 80, so a second slot exceeds the limit.",
 #     "include_deferred": true
 #   }
 # }
 # ```
 #
 # ```python
-# from copperpot.billing import BillingPolicy, fetch_batch  # the policy is exercise 3's
+# from copperpot.billing import BillingPolicy, fetch_batch  # the policy from exercise 3
 #
 #
 # @task(
 #     pool="api_billing_paced",
 #     retries=5,
 #     retry_policy=BillingPolicy(),
-#     retry_delay=timedelta(seconds=30),  # this and the next two, when the policy has no opinion
+#     retry_delay=timedelta(seconds=30),  # this and the next two apply if the policy sets no delay
 #     retry_exponential_backoff=2,
 #     max_retry_delay=timedelta(minutes=10),
 #     execution_timeout=timedelta(minutes=5),
 # )
-# def fetch(batches):  # some 50 requests: under a minute to repeat
+# def fetch(batches):  # about 50 requests, so a retry takes less than a minute
 #     for batch in batches:
 #         fetch_batch(batch)
 #         time.sleep(60 / 80)
 # ```
 #
-# **How this lab differs from your installation.** This API's window opens with the first request, and a refusal uses none of the allowance. Others use a sliding window or a
-# bucket of tokens, and some count refusals or suspend a key that draws many. Your tasks probably take seconds to start, which lowers the rate that a pool gives and raises the price
-# of each retry. Here, a 503 means that nothing was done and a 502 that everything was. A real status promises neither.
+# **How this lab differs from your installation.** This API's window opens with the first request, and a 429 does not count towards the limit. Other APIs use a sliding window or a
+# token bucket. Some count 429s, or suspend a key that gets many. Your tasks probably need seconds to start, which lowers a pool's rate and makes each retry more expensive.
+# Here, a 503 means that nothing was done, and a 502 means that everything was done. A real status guarantees neither.
 #
-# **On Airflow 2** there is no retry policy, so a task cannot choose the delay of its next try. Batch and pace as above, set `retry_delay` to the API's window, and raise `AirflowFailException` for a request that is wrong.
+# **On Airflow 2** there is no retry policy, so a task cannot choose the delay before its next try. Batch and pace as above, set `retry_delay` to the API's window, and raise `AirflowFailException` for a request that is wrong.
+
+# %% [markdown]
+# # Quiz
+#
+# This lab ends part 1. Each of these six questions applies a result from the cores of labs 00 to 05 to a new situation.
+
+# %%
+lab.quiz()

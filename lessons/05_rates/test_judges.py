@@ -54,6 +54,14 @@ def charge_once(charged=INVOICES, **change):
     return checks.judge_charge_once(collect(charged, **change), INVOICES)
 
 
+def sync_from_scratch(charged=INVOICES, runs="ab", seconds=30, statuses=(503,), state="success"):
+    """`runs` has the run id of each successful lookup."""
+    charges = [Charge(**each, idempotency_key=each["invoice"]) for each in charged]
+    calls = [records.call("/billing/customers", run_id=each, customers=[7]) for each in runs]
+    calls.append(records.call("/billing/charges", method="POST", wave=1 + seconds))
+    return checks.judge_sync_from_scratch(run(calls, statuses, state, charges=charges), INVOICES)
+
+
 def honour_retry_after(answers=ANSWERS, delays=None, states=None, retried=()):
     """`delays` and `states` change those of some customers' tasks."""
     calls, tries, waiting = [], [], {}
@@ -76,7 +84,8 @@ def honour_retry_after(answers=ANSWERS, delays=None, states=None, retried=()):
         (every_customer_once, {}, "All 18 customers were fetched"),
         (every_customer_once, {"statuses": [429] * 4}, "All 18 customers were fetched"),
         (charge_once, {}, "each invoice was charged once"),
-        (honour_retry_after, {}, "will come back when it should"),
+        (honour_retry_after, {}, "planned for the right time"),
+        (sync_from_scratch, {}, "in time and with no 429"),
     ],
 )
 def test_a_right_answer_passes(judge, change, words):
@@ -87,7 +96,9 @@ def test_a_right_first_collection_has_no_finding():
     assert first_collection() is None
 
 
-@pytest.mark.parametrize("judge", [every_customer_once, first_collection, charge_once])
+@pytest.mark.parametrize(
+    "judge", [every_customer_once, first_collection, charge_once, sync_from_scratch]
+)
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -105,14 +116,20 @@ def test_a_failed_run_is_told_why(judge, change, words):
     [
         (every_customer_once, {"fetched": CUSTOMERS[1:]}, "17 of the 18 customers"),
         (every_customer_once, {"fetched": [1, *CUSTOMERS]}, "and 1 that it did not"),
-        (every_customer_once, {"statuses": [429] * 5}, "answered 429 5 times"),
+        (every_customer_once, {"statuses": [429] * 5}, "answered 5 requests with 429"),
         (every_customer_once, {"seconds": 31}, "31 seconds from the first request"),
         (first_collection, {"charged": INVOICES[:3] * 2}, "6 charges for 3 invoices.\nWanted"),
-        (first_collection, {"statuses": [422], "state": "failed"}, "refused a charge with 422"),
+        (first_collection, {"statuses": [422], "state": "failed"}, "refused a request with 422"),
         (charge_once, {"charged": INVOICES * 2}, "8 charges for 4 invoices. The second run"),
-        (charge_once, {"statuses": [422], "state": "failed"}, "refused a charge with 422"),
+        (charge_once, {"statuses": [422], "state": "failed"}, "refused a request with 422"),
         (charge_once, {"charged": INVOICES[:3]}, "3 of the 4 charges"),
         (charge_once, {"charged": [i | {"cents": 700} for i in INVOICES]}, "2 of the 4 charges"),
+        (sync_from_scratch, {"statuses": [429], "state": "failed"}, "one request with 429"),
+        (sync_from_scratch, {"charged": INVOICES * 2}, "8 charges for 4 invoices"),
+        (sync_from_scratch, {"charged": INVOICES[:3]}, "3 of the 4 charges"),
+        (sync_from_scratch, {"charged": [i | {"cents": 1} for i in INVOICES]}, "0 of the 4"),
+        (sync_from_scratch, {"runs": "abb"}, "more than one successful request"),
+        (sync_from_scratch, {"seconds": 31}, "31 seconds from the first request"),
     ],
 )
 def test_a_wrong_answer_is_told_why(judge, change, words):
@@ -127,10 +144,10 @@ def test_a_wrong_answer_is_told_why(judge, change, words):
         ({"answers": dict.fromkeys(ANSWERS, (401, None, None))}, "no valid `X-Api-Key`"),
         ({"answers": {1: ANSWERS[1]}}, "1 of the 6 requests"),
         ({"delays": {6: None}}, "a 429 with `Retry-After` is not waiting for a retry"),
-        ({"delays": {6: 60}}, "a 429 with `Retry-After` will come back too early"),
-        ({"delays": {5: 300}}, "a 429 without `Retry-After` will come back too late"),
+        ({"delays": {6: 60}}, "a 429 with `Retry-After` will be retried too early"),
+        ({"delays": {5: 300}}, "a 429 without `Retry-After` will be retried too late"),
         ({"delays": {3: None}}, "a 500 is not waiting for a retry"),
-        ({"delays": {4: None}, "retried": [4]}, "a 503 will come back too early"),
+        ({"delays": {4: None}, "retried": [4]}, "a 503 will be retried too early"),
         ({"delays": {2: 60}}, "a 404 gets another try"),
         ({"retried": [2]}, "a 404 gets another try"),
         ({"states": {1: "success"}}, "a 400 did not fail"),

@@ -1,12 +1,12 @@
 # %% [markdown]
 # # What if the pool were smaller?
 #
-# The sync fetches 12 customers through a pool of `SLOTS`, and does not retry. The API allows `ALLOWED` requests in a
-# minute. Its limit on requests at once is set out of the way, so that every 429 is about the rate.
+# The sync fetches 12 customers through a pool of `SLOTS` slots, and does not retry. The API allows `ALLOWED` requests per
+# minute. Its concurrency limit is set to 12, so that every 429 comes from the rate limit.
 
 # %% tags=["parameters"]
 SLOTS = 5  # the size of the pool
-ALLOWED = 6  # requests that the API allows in a minute
+ALLOWED = 6  # requests that the API allows per minute
 
 # %%
 import labkit
@@ -42,5 +42,5 @@ headline = {"requests refused": refused, "finished after (s)": round(float(run.t
 print(headline)
 
 # %% [markdown]
-# As long as the run fits in one window, the pool decides only how soon the 429s come. How many there are is up to the
-# API's allowance. A pool has no clock.
+# If the run fits in one window, the pool's size changes only how soon the 429s come. Their number depends only on the
+# API's rate limit. A pool limits concurrency, not the rate.
