@@ -103,7 +103,8 @@ class Prompt:
             if choice.label and _same(choice.value, value):
                 return f"“{choice.label}”"
         if _is_number(value):
-            return f"{_plain(value)} {self.unit}".strip()
+            # The unit is a plural.
+            return _plain(value) if value == 1 else f"{_plain(value)} {self.unit}".strip()
         return f"“{_plain(value)[:_SHOWN_CHARACTERS]}”"
 
     def feedback(self, answer: Value) -> tuple[str, str]:
