@@ -1,4 +1,4 @@
-"""Lab 14's exercises. Each must satisfy the command, and then a real run as well."""
+"""Lab 14's exercises. An answer must pass the command, and then a real run."""
 
 import json
 import re
@@ -22,10 +22,10 @@ POOL, BUDGET = "api_inventory_shared", 8
 CAP, TEST = 10, "smoke_test"
 VERSIONS, REGIONS = ["3.11", "3.12", "3.13"], ["eu", "us", "uk", "ca"]
 EMAILS = [(manager, f"release_{region}") for manager, region in enumerate(REGIONS, 1)]
-#: Tasks that a colleague might add next. Some have names that a pattern for the matrix matches.
+#: Tasks that a colleague might add next. A waiver with a pattern matches some of these names.
 _NEW_TASKS = ["newcomer", "load_test", "smoke_test_arm", "arm_smoke_test", "announce_again"]
 _RUN_TIME_TASK = "backfill"
-# A second DAG of the same id meets the same waivers, however the learner has made the first.
+# The same waivers apply to a second DAG with the same id, however the learner wrote the first.
 _ADDITION = f"""
 from airflow.sdk import DAG, task
 
@@ -51,12 +51,12 @@ def _command(
 
 def _errors(result: CompletedProcess[str]) -> list[dict[str, Any]]:
     if result.returncode not in (0, 1):
-        raise NotYet(seen=result.stdout, wanted="the command can do its job.")
+        raise NotYet(seen=result.stdout, wanted="the command can complete its check.")
     report = json.loads(result.stdout)
     errors = [each for each in report["findings"] if each["severity"] == "error"]
     if report["failed_files"] and not errors:
         raise NotYet(
-            seen="the command could not load the file, and a waiver hides that.",
+            seen="the command could not load the file, and a waiver hides that failure.",
             wanted="the command checks the DAG.",
         )
     return errors
@@ -116,7 +116,7 @@ def judge_the_pools_file(record: Record) -> str:
     judging.require_within(record, BUDGET)
     judging.require_size(record, POOL, BUDGET)
     judging.require_exact(record)
-    return f"The command found no error, and the run kept the API at its {BUDGET} workers."
+    return f"The command found no error, and the run kept at most {BUDGET} API workers busy."
 
 
 def narrow_the_waiver(context: CheckContext) -> str:
@@ -145,8 +145,8 @@ def judge_waiver(result: CompletedProcess[str], own_lines: int) -> None:
             size = "over a run-time list × 100" if name == _RUN_TIME_TASK else "10,000 times"
             raise NotYet(
                 seen=f"the check added a task `{name}` to the file, mapped {size}, and the "
-                "waiver let it in.",
-                wanted="the waiver covers the matrix and nothing else.",
+                "waiver allowed it.",
+                wanted=f"the waiver covers only `{TEST}`.",
             )
 
 
@@ -158,10 +158,13 @@ def judge_narrow_the_waiver(record: Record, arguments: Sequence[str]) -> str:
     for task, count in sorted(instances.items()):
         if count > CAP and not task.endswith(TEST):
             raise NotYet(
-                seen=f"the right emails, but `{task}` has {count} task instances.",
+                seen=f"the emails are correct, but `{task}` has {count} task instances.",
                 wanted=f"only `{TEST}` is above the cap of {CAP}. Map over the wanted pairs.",
             )
-    return "All 12 tests ran, each manager got one email, and a new product would be caught."
+    return (
+        "All 12 tests ran, and each manager got one email. The command would report a new task "
+        "that is above the cap."
+    )
 
 
 def _require_the_matrix(arguments: Sequence[str]) -> None:
@@ -171,7 +174,7 @@ def _require_the_matrix(arguments: Sequence[str]) -> None:
     if tested and tested != matrix:
         raise NotYet(
             seen=f"`{TEST}` ran for {len(tested)} of the {len(matrix)} combinations.",
-            wanted="each version in each region.",
+            wanted="a test for each version in each region.",
         )
     # The arguments may be positions in a list, and then only their number is known.
     if not tested and len(arguments) != len(matrix):
@@ -184,9 +187,9 @@ def _require_the_emails(record: Record) -> None:
     if sorted(record.emails) != EMAILS:
         right = len(set(record.emails) & set(EMAILS))
         raise NotYet(
-            seen=f"{len(record.emails)} emails, and {right} of the four managers got one about "
-            "their own region.",
-            wanted="one to each manager, about their own region, and no others.",
+            seen=f"{len(record.emails)} emails were sent, and {right} of the four managers got "
+            "one about their own region.",
+            wanted="each manager gets exactly one email, about their own region.",
         )
     senders = {call.task_id for call in record.calls if call.path.startswith("/mail/")}
     first_test_ended = min(each.end for each in record.tries if TEST in each.task_id and each.end)
@@ -202,31 +205,33 @@ EXERCISES = [
     TextExercise(
         name="the_pools_file",
         procedure=the_pools_file,
+        minutes=7,
         hints=(
             "Run the command as in section 2, with your text as `pools.json`. Each message says "
             "what to change.",
-            "One name is misspelt, one size is too small for `recount`, and an old export has "
-            "left out a field. A larger size satisfies the command, but what will the API see?",
-            f'Give `{POOL}` 8 slots and `"include_deferred": true`, and spell '
+            "One name is misspelt, one size is too small for `recount`, and one field is missing. "
+            "The command accepts any size that is large enough. Which size is safe for the API?",
+            f'Give `{POOL}` 8 slots and `"include_deferred": true`. Spell '
             "`compute_workers_light` as the DAG does.",
         ),
-        lesson="The command would have accepted 80 slots as readily as 8. It compares the DAGs "
-        "with the file, and only a person can compare the file with the resource. That is what "
-        "the description is for.",
+        lesson="The command would also have accepted 80 slots. It compares the DAGs with the "
+        "file, and only a person can compare the file with the resource. So use each description "
+        "to say where the size comes from.",
     ),
     DagExercise(
         name="narrow_the_waiver",
         dag_id="release",
         procedure=narrow_the_waiver,
+        minutes=8,
         hints=(
-            "A waiver with no `for` covers the whole file. Add one, run the command, and see what "
-            "else it was covering.",
-            "`announce` was never meant to be a product. Lab 08 pairs two lists with "
-            "`expand_kwargs`.",
+            "A waiver with no `for` covers the whole file. Add `for` and a task's name, and run "
+            "the command. It shows what else the waiver was hiding.",
+            "`announce` should run for four pairs, not for every combination of the two lists. "
+            "Lab 08 maps over pairs with `expand_kwargs`.",
             "Write `for smoke_test` in the waiver, and map `announce` over "
             '`[{"manager": m, "region": r} for m, r in zip(MANAGERS, REGIONS)]`.',
         ),
-        lesson="The broad waiver was true on the day that it was written. Name the task, and the "
-        "next one has to give a reason of its own.",
+        lesson="A waiver for a whole file also covers every task that is added later. Name the "
+        "task in the waiver, so that each new exception needs its own reason.",
     ),
 ]

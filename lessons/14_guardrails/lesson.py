@@ -1,20 +1,23 @@
 # %% [markdown]
 # # 14 · Guardrails
 #
-# **Tuesday, 14:00.** The post-mortem of marketing's 100,000 emails has reached its action items, and someone writes *be more careful in review*. That change had two reviewers. Both knew that
-# `expand` multiplies, and both read past it.
+# **Tuesday, 14:00.** The team is writing the post-mortem of marketing's 100,000 emails. Someone proposes the action item
+# *be more careful in review*. But that change had two reviewers. Both knew that `expand` multiplies its lists, and neither saw the mistake.
 #
-# People are poor at noticing the same thing every day, and programs are good at it. This lab uses [`dag-guardrails`](../guardrails/README.md), a small package that comes with the course and installs in your own Airflow: 2.10 or later, on Python 3.11 or later. It has
-# one set of rules, which you can apply from the command line, from pytest, or inside Airflow itself.
+# A program can repeat such a check on every change. This lab uses [`dag-guardrails`](../guardrails/README.md), a small package that comes with the course.
+# You can install it in your own Airflow: version 2.10 or later, on Python 3.11 or later. It has one set of rules. You can apply
+# them from the command line, from pytest, or inside Airflow.
 #
-# **Core: 45 minutes.** You will:
+# **Core: 40 minutes.** You will:
 #
-# - find out how many of this course's incidents it would have stopped;
-# - keep the pools in a file, and check each change to it against every DAG;
-# - allow a product that you do mean;
-# - have Airflow refuse a DAG of 100,000 tasks before it has a single row.
+# - run the rules on the faulty DAGs of the earlier labs;
+# - keep the pools in a file, and check a change to that file;
+# - make an exception to a rule;
+# - apply the rules inside Airflow, with a cluster policy.
 #
-# **Going further: 20 minutes.** A cap for lists that exist only at run time, and what no check before the run can see.
+# **Going further: 10 minutes.** Limit a list that exists only at run time, and test the policy after a change in the UI.
+#
+# The set-up cell also defines Copperpot's pools, and the policy for section 4.
 
 # %%
 import json
@@ -25,28 +28,28 @@ import labkit
 
 lab = labkit.start("guardrails")
 
-# Each pool's slots, and what one slot is.
+# Each pool's size, and what one slot stands for.
 POOLS = {
     "api_billing_shared": (5, "One request in flight. This does not limit the rate."),
-    "api_inventory_shared": (8, "One of the API's 8 workers. Give the API no second pool."),
+    "api_inventory_shared": (8, "One of the 8 API workers. Do not add a second pool for this API."),
     "api_mail_shared": (16, "One request to the mail API"),
     "api_supplier_shared": (2, "One of the supplier's 2 sessions"),
     "compute_workers_light": (16, "One short task that uses only a worker process"),
     "postgres_analytics_shared": (6, "One connection"),
     "postgres_users_shared": (4, "One connection"),
     "warehouse_shop_etl": (4, "One of the warehouse's 4 nodes"),
-    "warehouse_shop_read": (16, "One statement of under a minute"),
+    "warehouse_shop_read": (16, "One statement that takes less than a minute"),
 }
 SLOTS = {name: slots for name, (slots, _) in POOLS.items()}
 
 
 def pools_file(**changes):
-    """Copperpot's pools, as `airflow pools export` writes them."""
+    """Copperpot's pools, in the format of `airflow pools export`."""
     pools = {
         name: {
             "slots": changes.get(name, slots),
             "description": description,
-            # On these resources, the work goes on while its task is deferred.
+            # On these resources, the work continues while its task is deferred.
             "include_deferred": name.startswith(("api_inventory", "warehouse")),
         }
         for name, (slots, description) in POOLS.items()
@@ -54,7 +57,7 @@ def pools_file(**changes):
     return json.dumps(pools, indent=4)
 
 
-# What sections 4 to 6 put in Airflow's folder `config`.
+# The files that sections 4 to 6 put in Airflow's folder `config`.
 POLICY = {
     "pools.json": pools_file(),
     "airflow_local_settings.py": """
@@ -67,10 +70,10 @@ dag_policy = dag_guardrails.make_policy(pools=Path(__file__).with_name("pools.js
 }
 
 # %% [markdown]
-# ## 1. What it would have stopped
+# ## 1. How many faults do the rules find?
 #
-# `lab.inherited` gives the faulty DAG of each exercise in the earlier labs. `lab.guardrails.run` puts files in an empty folder, and runs a command there, as your CI would in a fresh checkout. It
-# uses no running Airflow and no database. Begin with the DAGs of two labs.
+# `lab.inherited` returns the faulty DAG of each exercise in the earlier labs. `lab.guardrails.run` puts files in an empty folder and runs a command there,
+# as your CI does in a new checkout. The command needs no running Airflow and no database. Begin with the DAGs of two labs.
 
 # %%
 repository = {f"dags/{path}": text for path, text in lab.inherited(*range(1, 12)).items()}
@@ -83,58 +86,67 @@ print(result.stdout)
 print("exit code:", result.returncode)
 
 # %% [markdown]
-# An **error** says that something will or can go wrong, and fails the command. A **warning** is a convention or a doubt, and fails it only with `--strict`. The misspelt pool, which in lab 01 left a task waiting in
-# silence, took a few seconds to find.
+# An **error** means that something will or can go wrong, and it fails the command. A **warning** is about a convention or a possible problem.
+# It fails the command only with `--strict`. In lab 01, a misspelt pool blocked a task with no error. The command found that mistake in a few seconds.
 #
-# The command does not read the text of a file. It has Airflow load the file, and looks at the tasks that come out, so it sees through `default_args`, loops and factories. The price is that **it runs each
-# file's top-level code**, as Airflow would. Treat it as you treat a test suite, and give it no code that you would not run.
+# The command does not analyse the text of a file. It loads the file with Airflow, and inspects the resulting tasks. So it also checks tasks that come from
+# `default_args`, loops and factory functions. This means that **it runs the top-level code of each file**, as Airflow does. Use it only on code that you trust.
 #
-# The last line also counts the files that failed to load. No rule has seen their DAGs, so **such a file fails the command,** whichever rules you ignore. Only a waiver in that file changes this.
+# The summary line also counts the files that failed to load. No rule has checked their DAGs, so **such a file fails the command,** even if you ignore every rule.
+# Only a waiver (section 3) in that file changes this.
 #
-# Lab 07 divided the inventory API in another way: 3 exports of 2 API workers each, and 2 slots for all other calls. That pool beside a shared pool of 8 would allow 14 API workers, and the limit is 8.
-# So the next cell checks lab 07's DAGs against a pools file of their own.
-#
-# **Predict.** Labs 01 to 11 handed you 25 faulty DAGs. How many of them have an error?
-#
-# <details><summary>Answer</summary>
-#
-# Seven.
-#
-# </details>
+# Now check all the labs. The helper `check_all_labs` runs the same command, and returns the errors for each file. It gives lab 07 its own pools file, because that lab divided
+# the inventory API differently: 3 exports of 2 API workers each, and 2 slots for other calls. Those exports and a shared pool of 8 would allow 14 API workers, and the limit is 8.
+
+
+# %% helper=true
+# Helper: defines check_all_labs() and plot_by_lab(). Run it. You need not read it.
+def check_all_labs():
+    divided = json.loads(pools_file(api_inventory_shared=2))
+    divided["api_inventory_exports"] = {"slots": 3, "description": "One export, or 2 API workers"}
+    lab_07 = {path: text for path, text in repository.items() if path.startswith("dags/07_")}
+    other_labs = {path: text for path, text in repository.items() if path not in lab_07}
+
+    errors = {path: set() for path in sorted(repository) if path.startswith("dags/")}
+    for files in [other_labs, lab_07 | {"pools.json": json.dumps(divided)}]:
+        command = "dag-guardrails check dags --pools pools.json --format json"
+        for finding in json.loads(lab.guardrails.run(command, files=files).stdout)["findings"]:
+            if finding["severity"] == "error":
+                errors[finding["file"]].add(finding["rule"])
+    return pd.Series({path: ", ".join(sorted(rules)) for path, rules in errors.items()})
+
+
+def plot_by_lab(errors):
+    found = errors != ""
+    table = pd.DataFrame({"faulty DAGs with an error": found, "faulty DAGs with no error": ~found})
+    lab.plot(
+        table.groupby(lambda path: path.split("/")[1].replace("_", " ")).sum(),
+        title=f"The rules report an error in {found.sum()} of {len(found)} faulty DAGs",
+    )
+
+
+# %%
+lab.predict("faults_found")
 
 # %% anchor="rules-tally"
-divided = json.loads(pools_file(api_inventory_shared=2))
-divided["api_inventory_exports"] = {"slots": 3, "description": "One export, or 2 API workers"}
-lab_07 = {path: text for path, text in repository.items() if path.startswith("dags/07_")}
-other_labs = {path: text for path, text in repository.items() if path not in lab_07}
+errors = check_all_labs()
+reported = errors[errors != ""]
 
-findings = []
-for files in [other_labs, lab_07 | {"pools.json": json.dumps(divided)}]:
-    command = "dag-guardrails check dags --pools pools.json --format json"
-    findings += json.loads(lab.guardrails.run(command, files=files).stdout)["findings"]
-errors = pd.DataFrame(findings).query("severity == 'error'")
+print(reported.to_string())
+plot_by_lab(errors)
+lab.explain("faults_found", len(reported))
 
-dags = pd.DataFrame({"file": [path for path in repository if path.startswith("dags/")]})
-dags["lab"] = dags.file.str.split("/").str[1].str.replace("_", " ")
-dags["stopped"] = dags.file.isin(errors.file)
-tally = pd.crosstab(dags.lab, dags.stopped).set_axis(["let through", "stopped"], axis=1)
-
-print(errors.groupby("file").rule.agg(lambda rules: ", ".join(sorted(set(rules)))).to_string())
-lab.plot(
-    tally[["stopped", "let through"]].add_prefix("faulty DAGs "),
-    title=f"The rules stop {dags.stopped.sum()} of {len(dags)} faulty DAGs, and none in labs 02 to 06",
-)
+# %% [markdown] explains="faults_found"
+# The plot shows no error at all in labs 02 to 06. The faults there depend on facts such as these: how many nodes a warehouse has, which write is
+# idempotent, and how long a query may take. No rule knows those facts.
+#
+# So the rules do not replace a review. They do the mechanical checks, and the reviewer has more time for questions about the resource.
 
 # %% [markdown]
-# The seven have something in common: the DAG contradicts the pools file, or is wrong whatever it talks to. Most of the others are wrong about **something outside Airflow**: how many nodes a warehouse
-# has, which write is safe to repeat, how long a query may take. No rule knows that.
+# ## 2. Review a change to the pools file
 #
-# So the guardrails do not replace review. They do its mechanical part, so that the reviewer has time to ask about the resource.
-#
-# ## 2. Pools in a file, under review
-#
-# Lab 01 put the pools in a file that each deployment imports. That makes a resize a change like any other, and the command can compare it with every DAG. Here is one of them. An export keeps 2 of the inventory
-# API's workers busy, and a recount all 8. Exercise 1 uses this DAG too.
+# Lab 01 put the [pools](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) in a file that each deployment imports.
+# A resize is then a normal change in your repository, and CI can check it. This DAG uses the inventory API's pool. Exercise 1 uses the same DAG.
 
 # %%
 # %%dag stock_night
@@ -160,15 +172,23 @@ def stock_night():
 stock_night()
 
 # %% [markdown]
-# The API has had a slow week. A colleague proposes to take its pool from 8 slots to 6, in a change of one line that touches no DAG.
-#
-# **Predict.** What does that do, apart from making the night a little longer?
-#
-# <details><summary>Answer</summary>
-#
-# The recount will never run again, and nothing will fail. It needs 8 slots at once.
-#
-# </details>
+# The API has been slow this week. A colleague proposes to shrink its pool from 8 slots to 6. The change is one line in the pools file.
+# The helper `reported_tasks` lists the tasks, if any, that the command's output names.
+
+# %% helper=true
+# Helper: defines reported_tasks(), which reads the command's output. Run it. You need not read it.
+import re
+
+
+def reported_tasks(result):
+    if result.returncode not in (0, 1) or "Failed to load: 0" not in result.stdout:
+        return None
+    tasks = set(re.findall(r"(?m)^ +dags/\S+ +\w+\.(\S+)$", result.stdout))
+    return " and ".join(sorted(tasks)) or "none"
+
+
+# %%
+lab.predict("smaller_pool")
 
 # %% anchor="shrink-strands-task"
 proposal = {"pools.json": pools_file(api_inventory_shared=6)}
@@ -176,17 +196,19 @@ result = lab.guardrails.run(
     "dag-guardrails check dags/stock_night.py --pools pools.json", files=proposal
 )
 print(result.stdout)
+lab.explain("smaller_pool", reported_tasks(result))
+
+# %% [markdown] explains="smaller_pool"
+# The error is in a file that the change did not touch. So **check the whole DAG folder on every change**, and not only the changed files.
 
 # %% [markdown]
-# The error is in a file that the change did not touch. So **check the whole folder on every change**, and not only the files that differ.
-#
 # ## Exercise 1: the pools file
 #
-# This file was exported from an old installation, and has been edited by hand since. Correct it for `stock_night`, which you may not change.
+# This file was exported from an old installation, and then edited by hand. Correct it for `stock_night`. You may not change the DAG.
 #
 # - **The command finds no error.**
-# - **With these pools, a real run keeps no more than 8 of the API's workers busy,** and can use all 8.
-# - **Airflow can import the file,** and it has no second pool for that API.
+# - **With these pools, a real run keeps at most 8 API workers busy,** and can use all 8.
+# - **Airflow can import the file,** and the file has no second pool for the inventory API.
 
 # %% starter="the_pools_file"
 my_pools = """{
@@ -195,42 +217,45 @@ my_pools = """{
 }"""
 
 # %% [markdown] proof="the_pools_file"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="the_pools_file"
 lab.check("the_pools_file", answer=my_pools, force=True)
 
 # %% [markdown] answer="the_pools_file"
-# A file with no `include_deferred` imports as `false`, so the exports would give up their slots as soon as they had begun (lab 07).
+# The API's pool needs 8 slots, and the name of the compute pool was misspelt. The API's pool also needs `include_deferred`.
+# A missing `include_deferred` is imported as `false`. Each export would then release its slots when it defers, while its call continues (lab 07).
 
 # %% answer="the_pools_file"
 my_pools = """{
     "api_inventory_shared": {
         "slots": 8,
-        "description": "One slot is one of the API's 8 workers",
+        "description": "One slot is one of the 8 API workers",
         "include_deferred": true
     },
-    "compute_workers_light": {"slots": 16, "description": "Short tasks that use only a worker"}
+    "compute_workers_light": {"slots": 16, "description": "One short task in a worker process"}
 }"""
 
 # %% passes="the_pools_file"
 lab.check("the_pools_file", answer=my_pools)
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("the_pools_file")
 # lab.solution("the_pools_file")
 
 # %% [markdown]
-# ## 3. When you do mean it
+# ## 3. Make an exception to a rule
 #
-# A rule that allows no exception gets switched off. So an intended case is waived in a comment beside the code, with a reason, which the reviewer sees and the next reader finds:
+# If a rule allows no exception, people switch the rule off. So you can allow one intended case with a **waiver**. A waiver is a comment
+# in the DAG file. It must give a reason, for the reviewer and for later readers:
 #
 # ```python
 # # guardrails: allow RULE for TASK -- REASON
 # ```
 #
-# The cap on a mapping is 1,024 by default. From here on it is 10, so that a matrix which breaks it runs in seconds. This DAG has two, and one waiver.
+# The rule `expand-too-large` limits the task instances of one mapped task. This *cap* is 1,024 by default. The rest of this lab uses a cap of 10, so that
+# a task above the cap still runs in seconds. The next DAG has two such tasks, and one waiver.
 
 # %%
 # %%dag matrices
@@ -257,16 +282,18 @@ matrices()
 print(lab.guardrails.run("dag-guardrails check dags/matrices.py --max-expand 10").stdout)
 
 # %% [markdown]
-# Only `load_test` is reported. A waiver without a reason, or for a rule that does not exist, stops the command. Note that a waiver has no size: if the matrix grows to 3 × 4,000, it is still waived. Where that
-# could happen, also state the number in the file, as in section 5 of lab 08.
+# The waiver names `smoke_test`, so the command reports only `load_test`. The command stops with an error if a waiver has no reason, or names a rule that does not exist.
+#
+# A waiver has no size limit. If the lists grow to 3 × 4,000, the waiver still applies. If that can happen, also check the number in the DAG file, as lab 08 does.
 #
 # ## Exercise 2: narrow the waiver
 #
-# The command has nothing to say about this file. But with each release, every regional manager gets an email about every region, and not just their own. The first manager has the first region, and so on.
+# The command reports nothing for this file. But at each release, every regional manager gets an email about every region.
+# Each manager should get an email only about their own region. The first manager has the first region, and so on.
 #
 # - **`smoke_test` still runs for all 12 combinations,** and the command finds no error with `--max-expand 10`.
-# - **Each manager gets one email,** after the tests. No other task has more than 10 instances.
-# - **The next oversized task that is added to this file is caught,** whatever its name.
+# - **Each manager gets one email,** after the tests. No task except `smoke_test` has more than 10 instances.
+# - **If someone adds a task above the cap to this file, the command reports it,** whatever its name.
 
 # %% starter="narrow_the_waiver"
 lab.pools.set("api_mail_shared", 16)
@@ -300,13 +327,14 @@ def release():
 release()
 
 # %% [markdown] proof="narrow_the_waiver"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="narrow_the_waiver" anchor="broad-waiver"
 lab.check("narrow_the_waiver", force=True)
 
 # %% [markdown] answer="narrow_the_waiver"
-# With `for smoke_test`, the command reports `announce`, as it should have done all along. That one needs a fix, and not a second waiver.
+# Add `for smoke_test` to the waiver. The command then reports `announce`, which the old waiver was hiding.
+# `announce` is a real mistake, so fix it. Do not add a second waiver.
 
 # %% answer="narrow_the_waiver"
 # %%dag release
@@ -340,30 +368,31 @@ release()
 lab.check("narrow_the_waiver")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("narrow_the_waiver")
 # print(lab.guardrails.run("dag-guardrails check dags/release.py --max-expand 10").stdout)
 # lab.solution("narrow_the_waiver")
 
 # %% [markdown]
-# ## 4. Have Airflow refuse it
+# ## 4. Apply the rules inside Airflow
 #
-# CI sees only what goes through CI. A **cluster policy** is a function that Airflow itself calls on each DAG that it loads, however the file got there. If the function raises, the DAG
-# is not loaded, and the message becomes an import error. Airflow looks for it in `airflow_local_settings.py`, under the name `dag_policy`. The set-up cell has that file, in `POLICY`.
+# CI checks only the files that go through CI. A [**cluster policy**](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/cluster-policies.html)
+# is a function that Airflow itself calls on a DAG. The function can refuse the DAG by raising an exception.
+# Airflow looks for it in `airflow_local_settings.py`, under the name `dag_policy`. The set-up cell has that file, in `POLICY`.
 #
-# First, an Airflow with no policy and one old DAG. It has worked for years: its lists are short, though nothing in the file says so.
+# Begin with an Airflow that has no policy, and one old DAG. This DAG has worked for years. It maps over two lists, and one of them exists only at run time.
 
 # %%
 lab.services.configure({})
 lab.dag_folder.clear()
 
 # %%
-# %%dag old_faithful
+# %%dag shop_report
 from airflow.sdk import dag, task
 
 
 @dag(default_args={"pool": "compute_workers_light"})
-def old_faithful():
+def shop_report():
     @task
     def shops():
         return ["eu", "us"]
@@ -375,33 +404,49 @@ def old_faithful():
     report.expand(shop=shops(), period=["day", "week"])
 
 
-old_faithful()
+shop_report()
 
 # %% [markdown]
-# `lab.guardrails.install` puts the files in `$AIRFLOW_HOME/config`, and restarts the DAG processor and the scheduler, which read that folder only as they start.
-#
-# **Predict.** `old_faithful` is already loaded, and its file does not change. What becomes of it?
-#
-# <details><summary>Answer</summary>
-#
-# It stops. Its file is parsed again like any other, and is refused. Airflow marks the DAG as stale, and a stale DAG gets no more runs.
-#
-# </details>
+# `lab.guardrails.install` puts the policy's files in `$AIRFLOW_HOME/config`. It then restarts the DAG processor and the scheduler, because they load the policy only when they start.
+# The helper `status_of` waits for the new DAG processor, and prints what Airflow's database says about a DAG.
+
+
+# %% helper=true
+# Helper: defines status_of(), which prints a DAG's status. Run it. You need not read it.
+def status_of(dag_id):
+    query = """
+        SELECT is_stale, has_import_errors, has_import_errors OR last_parsed_time > (
+            SELECT max(start_date) FROM job WHERE job_type = 'DagProcessorJob'
+        ) AS parsed
+        FROM dag WHERE dag_id = %s"""
+
+    def read():
+        return lab.sql(query, [dag_id]).iloc[0].to_dict()
+
+    row = lab.watch(read, until=lambda dag: dag["parsed"]).iloc[-1]
+    status = f"is_stale={row.is_stale}, has_import_errors={row.has_import_errors}"
+    print(*lab.sql("SELECT stacktrace FROM import_error").stacktrace, status, sep="\n")
+    return status
+
+
+# %%
+lab.predict("existing_dag")
 
 # %% anchor="policy-stops-old-dag"
 lab.guardrails.install(POLICY)
 
-STATE = "SELECT is_stale, has_import_errors FROM dag WHERE dag_id = 'old_faithful'"
-lab.watch(lambda: lab.sql(STATE).iloc[0].to_dict(), until=lambda dag: dag["has_import_errors"])
-print(lab.sql("SELECT stacktrace FROM import_error").stacktrace.item())
-lab.sql(STATE)
+lab.explain("existing_dag", status_of("shop_report"))
+
+# %% [markdown] explains="existing_dag"
+# You know that there are only two shops. The rule knows only that a list from a task can have up to 1,024 items.
+#
+# **A new policy affects every DAG at once.** First make the command pass on the whole DAG folder. Then install the policy, with the same settings.
 
 # %% [markdown]
-# You know that there are two shops. The rule knows only that a list from a task can have 1,024 items.
+# ### Marketing's DAG
 #
-# **A policy is a deployment to every DAG at once.** Get the command to pass on the whole folder first, and only then install the policy, with the same settings.
-#
-# Now for marketing's DAG, with its lists written in the file. `max_map_length` does not see such lists, and one press of *Trigger* would make all the rows.
+# This version of marketing's DAG has its lists in the file. `max_map_length` does not limit such lists, so one click on *Trigger* would create 100,000 task instances.
+# Save the file, and count the DAG's rows in Airflow's database.
 
 # %%
 # %%dag blast --show-error
@@ -425,23 +470,49 @@ for table in ["dag", "serialized_dag", "dag_run", "task_instance"]:
     print(f"rows in {table}: {rows}")
 print("GET /dags/blast:", lab.rest("GET", "/dags/blast").status_code)
 
+# %% [markdown] folded=true
+# In lab 08, expanding that many task instances stopped the scheduler for 15 minutes. Here there is no DAG to trigger. Airflow calls the policy in
+# `airflow.dag_processing.dagbag:DagBag.bag_dag`, before it stores anything.
+#
+# The policy accepts the same waivers as the command. It ignores warnings, unless its settings have `strict`. It gets one DAG at a time, after the file has been imported.
+# So only the command finds a network request during the import (`top-level-network`, lab 09), or two DAGs with the same id (`duplicate-dag-id`).
+
 # %% [markdown]
-# In lab 08, that many task instances stopped the scheduler for 15 minutes. Here there is no DAG to trigger, and its author finds the arithmetic among the UI's import errors. The call is in
-# `airflow.dag_processing.dagbag:DagBag.bag_dag`, which comes before anything is stored.
+# ### Find it with Airflow's own tools
 #
-# The policy accepts the same waivers as the command. It lets warnings pass, unless its settings say `strict`. It sees one DAG at a time, after its file has been imported.
-# So only the command finds a request that a file makes as it is imported (`top-level-network`, lab 09), or two DAGs with one id (`duplicate-dag-id`).
+# Suppose that a colleague has deployed a DAG, and cannot find it in the UI.
 #
-# It stays until `lab.services.configure({})`, or any set-up cell, so take it out before you go back to section 3.
+# 1. Open the UI's **Home** page. If there is a red **Dag Import Errors** button, choose it.
+# 2. Choose a file to read its error. `AirflowClusterPolicyViolation` means that a policy refused the DAG.
 #
-# That is the core. If you stop here, read **Take to production** at the end first.
+# The CLI's command for this is `airflow dags list-import-errors`. The REST API has the same list, and the list of DAGs that the UI shows:
+
+# %%
+lab.ui()
+
+# %%
+import_errors = lab.rest("GET", "/importErrors").json()["import_errors"]
+print("files with an import error:", sorted(each["filename"] for each in import_errors))
+print("DAGs in the list:", [each["dag_id"] for each in lab.rest("GET", "/dags").json()["dags"]])
+
+# %% [markdown] folded=true
+# ![The UI's list of import errors has blast.py and shop_report.py. The error of blast.py names the rule expand-too-large.](../lessons/14_guardrails/images/import_errors.png)
+#
+# The error tells the author which rule was broken, and how to fix the DAG. `shop_report` has disappeared from the list of DAGs, because that list leaves out stale DAGs.
+# No task failed, so no failure callback ran. The import error is the only sign of the problem.
+
+# %% [markdown]
+# The policy stays installed until you run `lab.services.configure({})` or any set-up cell. Remove it before you return to an earlier section.
+#
+# This is the end of the core. If you stop here, first read **Take to production**, at the end.
 #
 # # Going further
 #
 # ## 5. A list that exists only at run time
 #
-# The rule `expand-unbounded` asks for one list in place of two. No check can know how long that list will be, so the task that builds it has to. `capped` reads up to a limit, and fails the task if there is
-# more. It never cuts a list short, and it does not build the rest.
+# The rule `expand-unbounded` tells you to map over one list instead of two. A check before the run cannot know the length of that list, so the task that builds the list must check it.
+#
+# `capped` reads items up to a limit, and fails the task if there are more. It never returns a shortened list, and it does not build the remaining items.
 
 # %%
 lab.guardrails.install(POLICY)
@@ -450,15 +521,16 @@ lab.pools.set("compute_workers_light", 16)
 
 # %%
 # %%dag capped_blast
+from datetime import timedelta
 from itertools import product
 
 from airflow.sdk import dag, task
 from dag_guardrails import capped
 
 
-@dag(default_args={"pool": "compute_workers_light", "retries": 3})
+@dag(default_args={"pool": "compute_workers_light"})
 def capped_blast():
-    @task
+    @task(retries=3, retry_delay=timedelta(seconds=1))
     def pairs():
         wanted = product(range(1000), [f"offer_{n}" for n in range(100)])
         return capped(({"user": user, "campaign": offer} for user, offer in wanted), 200)
@@ -472,30 +544,31 @@ def capped_blast():
 
 capped_blast()
 
+# %%
+lab.predict("tries_of_pairs")
+
 # %% anchor="capped-list"
 run = lab.run("capped_blast")
 
-print(run.errors.error.item())
-run.tries[["task_id", "map_index", "try_number", "state"]]
+print(*run.errors.error, sep="\n")
+print(run.tries[["task_id", "map_index", "try_number", "state"]].to_string(index=False))
+lab.explain("tries_of_pairs", (run.tries.task_id == "pairs").sum())
+
+# %% [markdown] explains="tries_of_pairs"
+# The policy accepted the file, and the run failed in its first task. `send` was never expanded: it has one row, with `map_index` -1.
 
 # %% [markdown]
-# The policy accepted the file, and the run failed in its first task, with no mapped row. There was no second try in spite of `retries=3`, since the list would be no shorter.
+# ## 6. A pool that was resized in the UI
 #
-# ## 6. What no check can see
-#
-# The next DAG is correct, the file has the right size for its pool, and the policy is on. But during last week's incident somebody raised the pool in the UI, and nothing has been deployed since.
-#
-# **Predict.** Does the policy object?
-#
-# <details><summary>Answer</summary>
-#
-# No. It reads the file, and the file still says 8.
-#
-# </details>
+# The policy is installed, and the pools file has the correct size for the inventory API: 8 slots. But during last week's incident,
+# someone raised that pool to 32 in the UI. Nothing has been deployed since then. Now a new DAG arrives.
 
 # %%
 lab.guardrails.install(POLICY)
 lab.pools.set("api_inventory_shared", 32)
+
+# %%
+lab.predict("resized_pool")
 
 # %%
 # %%dag stock_exports
@@ -517,44 +590,50 @@ stock_exports()
 # %%
 run = lab.run("stock_exports")
 
-print("the run:", run.state)
-print("the API's workers that were wanted at once:", run.peak_load)
-run.timeline(limit=8, title="Every rule is met, and the API gets twice the load that it can take")
+print("the run is:", run.state)
+run.timeline(limit=8)
+lab.explain("resized_pool", run.peak_load)
+
+# %% [markdown] explains="resized_pool"
+# The DAG follows every rule and the run succeeds, but the load is twice the API's limit. To detect this, compare the live pools with the file on a schedule.
 
 # %% [markdown]
-# This one has a fix: compare the live pools with the file, on a schedule. `GET /api/v2/pools` has what you need.
+# The next cell compares the live pools with the file. At work, read the live pools from `GET /api/v2/pools`.
 
 # %% anchor="pool-drift"
 live = lab.pools.table().slots.to_frame("live")
-live.join(pd.Series(SLOTS, name="filed"), how="inner").query("live != filed")
+live.join(pd.Series(SLOTS, name="in_file"), how="inner").query("live != in_file")
+
+# %% [markdown] folded=true
+# A check before the run also misses the faults below. Most of them need a measurement, which is why this course measures so much.
+#
+# | Fault | Why the check misses it | What finds it | Lab |
+# |---|---|---|---|
+# | A pool of the wrong size, or a task in the wrong pool | It does not know which resource a task uses, or that resource's capacity. | The resource's own log | 01–04 |
+# | Two pools that together overload one resource | It does not know which resource a pool stands for. | A reviewer who adds up the pools | 02, 07 |
+# | Too many requests in a minute | A pool counts tasks, not their requests. | A count of 429 responses | 05 |
+# | A write that is not idempotent | The write is inside the task's code. | A test that runs the task twice | 05, 10 |
+# | A queue with no Celery worker, or a dead service | CI can check a queue's name, but not that its Celery workers are running. | An alert | 11, 12 |
 
 # %% [markdown]
-# The others need a measurement, which is why most of this course was one.
-#
-# | No check before the run sees | Because | What does | Lab |
-# |---|---|---|---|
-# | A pool of the wrong size, or a task in the wrong pool | it does not know what a task talks to, or what that can take | the resource's own record | 01–04 |
-# | Two pools that together overload one resource | it does not know which resource a pool stands for | adding them up in review | 02, 07 |
-# | Too many requests a minute | a pool counts tasks, and not what they do | a count of 429s | 05 |
-# | A write that is not safe to repeat | that is inside the task | a test that runs it twice | 05, 10 |
-# | A queue that no worker serves, or a dead service | CI can check a queue's name, but not that its workers are running | an alert | 11, 12 |
-#
-# The last cell takes the policy out again.
+# The last cell removes the policy.
 
 # %%
 lab.services.configure({})
 
-# %% [markdown]
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Start with the command, on the whole folder.** Fix or waive each error. Leave the warnings for later, and add `--strict` to the command in CI when they are gone.
-# - **Keep the pools file beside the DAGs,** import it at each deployment, and say in each description where the number comes from.
-# - **Add up the pools of each resource** when you combine files, such as those of labs 01 and 07. The command does not.
-# - **Run the check in CI,** with the packages and the Airflow settings of production. It uses your `dagbag_import_timeout`, safe mode and `[sensors] default_timeout`.
-# - **Read the summary.** It names each file that did not load, even if that is waived. Give such a file what it reads, through `AIRFLOW_VAR_…` and `AIRFLOW_CONN_…`.
-# - **Then install the policy,** and alert on import errors (lab 12), because that is all that a refusal leaves.
-# - **Keep `strict` out of the policy's settings.** A closed pool is a warning, so closing one in the file would make a strict policy refuse every DAG that uses it.
-# - **Waive one task at a time,** with a reason that can stop being true.
+# - **Start with the command, on the whole DAG folder.** Fix or waive each error. Fix the warnings later, and then add `--strict` to the command in CI.
+# - **Keep the pools file beside the DAGs,** and import it in each deployment. Say in each description where the size comes from.
+# - **Add up the pools of each resource** when you combine pools files, such as those of labs 01 and 07. The command does not do this.
+# - **Run the command in CI,** with the same packages and Airflow settings as production. It uses your `dagbag_import_timeout`, safe mode and `[sensors] default_timeout`.
+#   Airflow's docs describe [other tests for DAGs](https://airflow.apache.org/docs/apache-airflow/stable/best-practices.html#testing-a-dag).
+# - **Read the summary.** It names each file that did not load, even if the file has a waiver. Provide the values that such a file reads, in `AIRFLOW_VAR_…` and `AIRFLOW_CONN_…`.
+# - **Then install the policy,** and alert on import errors (lab 12). An import error is the only sign that the policy refused a DAG.
+#   If a run of such a DAG stops making progress, [dag-triage](../triage/README.md) reports the stale DAG.
+# - **Do not set `strict` in the policy's settings.** A closed pool is a warning. If you closed a pool in the file, a strict policy would refuse every DAG that uses that pool.
+# - **Waive one task at a time.** Give a specific reason, so that a later reader can tell whether it is still true.
 #
 # ```toml
 # # pyproject.toml
@@ -572,8 +651,10 @@ lab.services.configure({})
 #     dag_guardrails.assert_clean("dags")
 # ```
 #
-# [The package's manual](../guardrails/README.md) has every rule and setting, and says how a policy reaches a managed Airflow.
+# [The package's manual](../guardrails/README.md) lists every rule and setting, and explains how to install a policy on a managed Airflow.
 #
-# **How this lab differs from your installation.** The cap is 10, which is far too small for real work. The package is copied into `config`, where you would install it with pip, on every component that reads DAG files.
+# **How this lab differs from your installation.** The cap of 10 is much too small for real work. This lab copies the package into `config`.
+# You would install it with pip, on every component that reads DAG files.
 #
-# **On Airflow 2,** the same rules and the same policy work on 2.10 and 2.11, where the package's tests also run. One rule differs: there, `execution_timeout` does bound a deferred sensor.
+# **On Airflow 2,** the same rules and the same policy work on 2.10 and 2.11, and the package's tests run on both. One rule differs, because on Airflow 2
+# `execution_timeout` does limit a deferred sensor.

@@ -74,7 +74,10 @@ def test_a_warning_passes_and_an_error_does_not():
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (CompletedProcess("", 2, "Not JSON."), "Not JSON.\nWanted: the command can do its job"),
+        (
+            CompletedProcess("", 2, "Not JSON."),
+            "Not JSON.\nWanted: the command can complete its check",
+        ),
         (report(failed_files=["a.py"]), "could not load the file, and a waiver hides that"),
         (
             report(finding("a"), finding(None, "import-error"), failed_files=["a.py"]),
@@ -107,7 +110,7 @@ def test_a_second_pool_for_the_api_must_be_closed(slots):
 
 
 def test_a_night_within_the_budget_passes():
-    assert "kept the API at its 8 workers" in checks.judge_the_pools_file(night())
+    assert "kept at most 8 API workers busy" in checks.judge_the_pools_file(night())
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,7 @@ def test_a_night_that_does_not_pass_is_told_why(record, kind, words):
     ("findings", "words"),
     [
         *(
-            (added(but=name), f"`{name}` to the file, mapped 10,000 times, and the waiver let it")
+            (added(but=name), f"`{name}` to the file, mapped 10,000 times, and the waiver allowed")
             for name in ADDED[:-1]
         ),
         (added(but="backfill"), "`backfill` to the file, mapped over a run-time list × 100"),
@@ -162,9 +165,13 @@ def test_a_right_release_passes(record, arguments):
     [
         (release(), ARGUMENTS[:6] * 2, "ran for 6 of the 12 combinations"),
         (release(), POSITIONS[:11], "11 instances of `smoke_test` succeeded"),
-        (release(emails=EMAILS[:3]), ARGUMENTS, "3 emails, and 3 of the four managers"),
-        (release(emails=EMAILS * 2), ARGUMENTS, "8 emails, and 4 of the four managers"),
-        (release(emails=[(1, "us"), *EMAILS[1:]]), ARGUMENTS, "4 emails, and 3 of the four"),
+        (release(emails=EMAILS[:3]), ARGUMENTS, "3 emails were sent, and 3 of the four managers"),
+        (release(emails=EMAILS * 2), ARGUMENTS, "8 emails were sent, and 4 of the four managers"),
+        (
+            release(emails=[(1, "us"), *EMAILS[1:]]),
+            ARGUMENTS,
+            "4 emails were sent, and 3 of the four",
+        ),
         (release(queued=9), ARGUMENTS, "`announce` was queued before any test had ended"),
         (release(senders=11), ARGUMENTS, "`announce` has 11 task instances"),
     ],

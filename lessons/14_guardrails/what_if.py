@@ -1,11 +1,11 @@
 # %% [markdown]
 # # What if the cap were lower?
 #
-# A repository has six DAGs, whose expansions make 6, 12, 50, 200, 1,000 and 10,000 task instances. How many does the
-# check stop, with `--max-expand CAP`?
+# A repository has six DAGs. Their mapped tasks create 6, 12, 50, 200, 1,000 and 10,000 task instances. How many of the
+# DAGs does the command stop, with `--max-expand CAP`?
 
 # %% tags=["parameters"]
-CAP = 100  # the most task instances that one expansion may make
+CAP = 100  # the most task instances that one mapped task may create
 
 # %%
 import json
@@ -40,5 +40,5 @@ headline = {"DAGs stopped": len(stopped)}
 print(headline)
 
 # %% [markdown]
-# A lower cap stops more of the matrices that somebody meant, and each of those then needs a waiver. Set it from what your
-# scheduler can expand unnoticed, which lab 08 measures.
+# A lower cap also stops more DAGs whose size is intended, and each of those needs a waiver. Set the cap to a size that your
+# scheduler can expand without delaying other DAGs. Lab 08 measures that delay.
