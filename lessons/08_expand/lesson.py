@@ -1,27 +1,29 @@
 # %% [markdown]
 # # 08 · The cartesian expand
 #
-# **Friday, 10:05.** Every DAG in the company has stopped, and the UI says that the scheduler is not running. Its process is there, at 100% of a core. No task is running. The last
-# thing that succeeded was a small task in marketing's new DAG, which ends in this line:
+# **Friday, 10:05.** You are paged because a finance report is late. Several things changed this morning. One of them
+# is marketing's new DAG, which ends with this line:
 #
 # ```python
 # send.expand(user=users(), campaign=campaigns())
 # ```
 #
-# It was tested with 3 users and 4 campaigns. Today there are 1,000 and 100.
+# The DAG was tested with 3 users and 4 campaigns. Today it has 1,000 users and 100 campaigns. Marketing says that
+# their DAG cannot affect finance, because it has its own pool. You must find out whether that is true.
 #
 # **Core: 45 minutes.** You will:
 #
-# - measure what a large expansion does to the scheduler, and to a DAG that has nothing to do with it;
-# - see which limits bound the damage, and which only seem to;
-# - make just the task instances that you need.
+# - count the task instances of a mapped task, and measure what they cost;
+# - test what a pool and `max_map_length` do to a large mapped task;
+# - find a large mapped task in Airflow's UI and REST API;
+# - create only the task instances that you need.
 #
-# **Going further: 40 minutes.** A cap that works, task groups, products that you do want, and what to do when it has already happened.
+# **Going further: 40 minutes.** Add your own size limit, map a task group, stop a run that is too large, and write a DAG from an empty cell.
 #
 # Leave `FULL_SIZE` off for now. Section 8 explains it.
 
 # %% tags=["parameters"]
-USERS = [10, 40, 120]  # each is crossed with 10 campaigns
+USERS = [10, 40, 120]  # the numbers of users in section 2
 FULL_SIZE = False
 
 # %%
@@ -30,6 +32,10 @@ import pandas as pd
 import labkit
 
 lab = labkit.start("expand")
+
+# %% helper=true
+# Helper: defines the functions that read and plot this lab's results. Run it. You need not read it.
+import re
 
 
 def mapped_rows(dag_id):
@@ -42,9 +48,56 @@ def mapped_rows(dag_id):
     return dict(lab.sql(query, {"dag": dag_id}).to_numpy())
 
 
+def show_growth(growth):
+    """Prints and plots the results of `lab.measure_expansion`, one row for each size."""
+    last = growth.iloc[-1]
+    print("rows:", growth.rows.astype(int).tolist())
+    print("at the largest size, for at least 90% of the expansion:")
+    print("  there was no heartbeat:", last.heartbeat_gap > 0.9 * last.expansion)
+    print("  the canary waited:     ", last.canary_delay > 0.9 * last.expansion)
+    labels = ["time to expand (s)", "longest heartbeat gap (s)", "the canary's wait (s)"]
+    lab.plot(
+        growth.set_index("rows").set_axis(labels, axis=1),
+        title=f"At {last.rows:,.0f} rows, the expansion took {last.expansion:.1f} s "
+        f"and the canary waited {last.canary_delay:.1f} s",
+    )
+
+
+def extrapolate(measured, users, campaigns):
+    """Assumes that every row takes the same time."""
+    per_row, rows = measured.expansion / measured.rows, users * campaigns
+    print(f"measured:     {1000 * per_row:.1f} ms a row, at {measured.rows:,.0f} rows")
+    print(f"extrapolated: {rows * per_row / 60:.0f} minutes for {rows:,} rows")
+    print(f"extrapolated: a heartbeat age of 30 s at {30 / per_row:,.0f} rows")
+
+
+def error_codes(run):
+    """The codes with which the API server refused a list, from the logs of the failed tasks."""
+    return sorted(set(re.findall(r"unmappable_\w+", " ".join(run.errors.error))))
+
+
+def import_error(dag_id):
+    """The name of the exception in the import error of a DAG's file, or an empty string."""
+    for error in lab.rest("GET", "/importErrors").json()["import_errors"]:
+        if error["filename"] == f"{dag_id}.py":
+            names = re.findall(r"(?m)^(?:[\w.]+\.)?(\w+): ", error["stack_trace"])
+            return names[-1] if names else "another error"
+    return ""
+
+
+def count_instances(dag_id):
+    """Runs a DAG as far as it can go, and counts its mapped task instances."""
+    run = lab.run(dag_id)
+    count = sum(mapped_rows(dag_id).values())
+    run.stop()
+    return count
+
+
 # %% [markdown]
-# Here is marketing's DAG, with the lengths of its lists as parameters. The mail API is a mock, which sends nothing. The `canary` stands for everybody else: one task, in another DAG and another
-# pool. Sections 1 to 4, 7 and 8 need this cell.
+# This is marketing's DAG, `blast`. The lengths of its two lists are parameters. The mail API is a mock, and sends no real mail.
+#
+# The file also has a *canary*: a small DAG that shows whether Airflow still runs other work. It has one task, in
+# another pool. Sections 1 to 4, 7 and 8 need this cell.
 
 # %%
 # %%dag blast
@@ -72,108 +125,151 @@ def blast():
 @dag
 def canary():
     @task
-    def sing():
-        print("Still here")
+    def say_hello():
+        print("Hello.")
 
-    sing()
+    say_hello()
 
 
 blast()
 canary()
 
 # %% [markdown]
-# ## 1. Two lists multiply
+# ## 1. How many task instances?
 #
-# **Predict.** Three users and four campaigns: are there 3, 4, 7 or 12 emails?
-#
-# <details><summary>Answer</summary>
-#
-# Twelve. `expand` makes a task instance for every combination of its arguments.
-#
-# </details>
+# Start with the size that marketing tested. The helper `mapped_rows` counts the mapped task instances of a DAG's latest run, by state.
+
+# %%
+lab.predict("instances_of_send")
 
 # %% anchor="lists-multiply"
 lab.pools.set("api_mail_shared", 16)
 run = lab.run("blast")
 
-print(mapped_rows("blast"))
-pd.crosstab(run.emails.user, run.emails.campaign)
+print("task instances:", mapped_rows("blast"))
+print("emails:", pd.crosstab(run.emails.user, run.emails.campaign), sep="\n")
+lab.explain("instances_of_send", sum(mapped_rows("blast").values()))
+
+# %% [markdown] explains="instances_of_send"
+# This is called a *cross product*, or Cartesian product. The table shows that each user got each campaign once. See
+# [Dynamic Task Mapping](https://airflow.apache.org/docs/apache-airflow/stable/authoring-and-scheduling/dynamic-task-mapping.html).
+#
+# The grid in Airflow's UI shows all the instances of a mapped task as one square. So the grid looks the same when their number grows.
+# To see the number, follow the link **Open in Airflow** and click the square of `send`. The number is on the tab **Task Instances**.
+#
+# ![The grid has one square for the mapped task send. The task's page shows that it has 12 task instances.](../lessons/08_expand/images/mapped_task.png)
 
 # %% [markdown]
-# Each of the twelve is a row in `task_instance`, and all are made before the first one runs. The UI shows them as one square of the grid, so nothing looks
-# different as the number grows.
+# ## 2. What does an expansion cost?
 #
-# ## 2. What the rows cost
+# Each task instance is a row in the table `task_instance`. The step that creates the rows of a mapped task is called *expansion*.
+# To measure only this step, close the pool: give it 0 slots. Then no email is sent.
 #
-# To price the rows alone, close the pool: nothing will be sent. `lab.measure_expansion` starts a run, and triggers the canary at the moment when both lists are ready. It then
-# watches for the rows, for the canary's task and for the scheduler's heartbeat, which is normally 5 seconds apart. At the default sizes, this takes about a minute.
+# `lab.measure_expansion` starts a run of `blast`, and triggers the canary when both lists are ready. It measures:
 #
-# **Predict.** The pool is closed, so no worker is busy. Does the canary notice?
+# - how long the expansion takes;
+# - how long the canary waits for its task to start;
+# - the longest gap between two *heartbeats* of the scheduler. A heartbeat is a timestamp that the scheduler writes, normally every 5 seconds.
 #
-# <details><summary>Answer</summary>
-#
-# It waits for the whole expansion. The rows are made by the scheduler, which does one thing at a time.
-#
-# </details>
+# The helper `show_growth` prints and plots them. At the default sizes, the experiment takes up to a minute.
+
+# %%
+lab.predict("canary_and_closed_pool")
 
 # %% anchor="expansion-stalls"
 lab.pools.set("api_mail_shared", 0)
 growth = pd.DataFrame(
     lab.measure_expansion("blast", canary="canary", conf={"users": users, "campaigns": 10})
     for users in USERS
-).astype({"rows": int})
+)
 largest = growth.iloc[-1]
 
-print("rows:", growth.rows.tolist())
-print("at the largest size, for at least nine tenths of the expansion:")
-print("  there was no heartbeat:", largest.heartbeat_gap > 0.9 * largest.expansion)
-print("  the canary waited:     ", largest.canary_delay > 0.9 * largest.expansion)
-lab.plot(
-    growth.set_index("rows").set_axis(
-        ["time to expand (s)", "longest gap between heartbeats (s)", "the canary's wait (s)"],
-        axis=1,
-    ),
-    title="While the scheduler makes the rows, it does nothing else",
-)
+show_growth(growth)
+lab.explain("canary_and_closed_pool", largest.canary_delay / largest.expansion)
+
+# %% [markdown] explains="canary_and_closed_pool"
+# In the plot, the time to expand grows with the number of rows, and the canary's wait grows with it. The heartbeat gap
+# is never below its normal 5 seconds, so a short expansion does not show there.
+#
+# `airflow.models.taskmap:TaskMap.expand_mapped_task` creates the rows one at a time, inside the scheduler's loop and in
+# one transaction. Until the transaction ends, the scheduler queues no task of any DAG and writes no heartbeat. Nobody else can see the new rows.
+#
+# This happened on Friday. Every DAG stopped, and no task was running. The UI said that the scheduler was not running,
+# but its process was using 100% of a core. The last tasks that succeeded were the two that return marketing's lists.
 
 # %% [markdown]
-# `airflow.models.taskmap:TaskMap.expand_mapped_task` makes the rows one at a time, inside the scheduler's loop and inside one transaction. Until it is done, no task of any DAG is
-# queued, and nobody can see a single new row. So Friday's figure can be **extrapolated**, on the assumption that the line stays straight:
+# ### Extrapolate to Friday's size
+#
+# The helper `extrapolate` assumes that every row takes the same time. Only the first line of the output is measured.
 
 # %% tags=["nbval-ignore-output"]
-per_row = largest.expansion / largest.rows
-print(f"measured:     {1000 * per_row:.1f} ms a row, at {largest.rows:,.0f} rows")
-print(f"extrapolated: {100_000 * per_row / 60:.0f} minutes for 100,000 rows")
-print(f"extrapolated: a heartbeat 30 s old, and so 'unhealthy', from {30 / per_row:,.0f} rows")
+extrapolate(largest, users=1000, campaigns=100)
+
+# %% [markdown] folded=true
+# Airflow reports the scheduler as unhealthy when its heartbeat age is above `[scheduler] scheduler_health_check_threshold`,
+# by default 30 seconds. A *liveness probe*, such as that of Kubernetes, may then restart the scheduler. The restart does not help.
+# Postgres rolls the transaction back, and the new scheduler begins the same expansion from the first row.
 
 # %% [markdown]
-# Thirty seconds is `[scheduler] scheduler_health_check_threshold`. You can see the age of the heartbeat on the UI's home page, and in `GET /api/v2/monitor/health`. If a
-# liveness probe restarts the scheduler, the transaction is rolled back, and the new scheduler starts on the same expansion from the first row.
+# ## 3. What happens when the instances run?
 #
-# ## 3. When they do run
-#
-# A modest product gets through the scheduler, and then it wants workers. Here are two runs of 8 × 5, in a pool that is too large to matter. The lab holds their calls, as a slow mail server would.
-#
-# **Predict.** `parallelism` is 32, so Airflow has 32 workers. Does the canary get one?
-#
-# <details><summary>Answer</summary>
-#
-# No. One run would have been held to 16 by `max_active_tasks`, but that limit is per run, and two runs take all 32.
-#
-# </details>
+# Now open the pool, with 128 slots. The cell starts two runs of `blast`, each with 8 users and 5 campaigns, and then the canary.
+# The lab holds the calls to the mail API, as a slow mail server would.
+
+# %%
+lab.predict("calls_in_flight")
+lab.predict("canary_and_open_pool")
 
 # %% anchor="mapping-takes-workers"
 lab.pools.set("api_mail_shared", 128)
 run = lab.trigger("blast", "blast", "canary", conf={"users": 8, "campaigns": 5})
+canary = run.tries.query("dag_id == 'canary'")
 
-print("calls in flight:       ", run.in_flight)
-print("the canary has started:", run.tries.query("dag_id == 'canary'").start.notna().item())
-
-# %% tags=["nbval-ignore-output"]
-lab.why(run).query("dag_id == 'canary'")
+lab.explain("calls_in_flight", run.in_flight)
+lab.explain("canary_and_open_pool", canary.start.notna().any())
 
 # %% [markdown]
-# This part of the damage is what pools are for. The same three runs, with a pool of 4:
+# ### Find it with Airflow's own tools
+#
+# The runs are still held. At work, ask these three questions when DAGs are late.
+#
+# | Question | In the UI | In the REST API, under `/api/v2` |
+# |---|---|---|
+# | Is the scheduler healthy? | The home page, under **Health**. | `/monitor/health` |
+# | Which tasks are running? | **Dags**, then **Task Instances**. Filter by the state. | `/dags/~/dagRuns/~/taskInstances?state=running` |
+# | How large is a mapped task? | Open the run, and choose the task. Read the number on the tab **Task Instances**. | `total_entries` in the task's `listMapped` |
+#
+# The next cell asks the REST API. In a path, `~` means all DAGs or all runs. You can also try the UI, but on a small machine it can be very slow while these runs are held.
+
+# %%
+lab.ui()
+health = lab.rest("GET", "/monitor/health").json()
+running = lab.rest("GET", "/dags/~/dagRuns/~/taskInstances", params={"state": "running"}).json()
+run_id = run.tries.query("dag_id == 'blast'").run_id.iloc[0]
+mapped = lab.rest("GET", f"/dags/blast/dagRuns/{run_id}/taskInstances/send/listMapped").json()
+
+print("scheduler:", health["scheduler"]["status"])
+print("running:", running["total_entries"], {each["dag_id"] for each in running["task_instances"]})
+print("instances of `send` in one run:", mapped["total_entries"])
+
+# %% [markdown] folded=true
+# The scheduler is healthy, and the number of running tasks equals `parallelism`. All of them belong to `blast`. So `blast` has
+# taken every worker process.
+#
+# During a long expansion, the answers are different. The scheduler is unhealthy, few or no tasks are running, and the new rows
+# are not visible yet. Then look for a run whose latest successful task returns a list for a mapped task. See
+# [Checking Airflow Health Status](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/check-health.html).
+
+# %% [markdown]
+# `lab.why` names the limit for each task that waits. At work, [dag-triage](../triage/README.md) does this through the REST API.
+
+# %% tags=["nbval-ignore-output"]
+lab.why(run)
+
+# %% [markdown]
+# ### The same runs with a small pool
+#
+# This cell starts the same three runs with a pool of 4 slots.
 
 # %%
 run.stop()
@@ -185,36 +281,47 @@ print("the canary:     ", run.tries.query("dag_id == 'canary'").state.item())
 print("rows of `send`: ", (run.tries.task_id == "send").sum())
 run.stop()
 
+# %% [markdown] folded=true
+# The canary succeeds, because the pool leaves worker processes free. But there are as many rows as before.
+# **A pool limits how many task instances run. It does not limit how many exist.** The same is true of `max_active_tis_per_dag`.
+# The scheduler checks both limits when it queues a row, which is after the expansion. So even the closed pool of section 2 did not protect the scheduler.
+
 # %% [markdown]
-# The canary sings, and there are as many rows as before. **A pool limits what runs, not what exists.** So does `max_active_tis_per_dag`: both are tested when a row is
-# about to be queued. Section 2 had the strictest limit there is, a pool of 0, and it saved the scheduler nothing.
+# ## 4. What does `max_map_length` limit?
 #
-# ## 4. The limit that you thought you had
-#
-# Airflow does have a limit on mapping, `[core] max_map_length`, and it is 1,024. Yet at its default sizes, section 2 makes 1,200 rows.
-#
-# **Predict.** What happens with 1,025 users and one campaign?
-#
-# <details><summary>Answer</summary>
-#
-# That fails, in the task `users`. The limit is on each list, and 1,024 × 1,024 is within it.
-#
-# </details>
+# Airflow has a setting for the size of a mapped task, `[core] max_map_length`. Its default is 1,024. The next run has
+# 1,025 users and one campaign. The helper `error_codes` reads the logs of any task that fails.
+
+# %%
+lab.predict("long_list")
 
 # %% anchor="list-too-long"
 run = lab.run("blast", conf={"users": 1025, "campaigns": 1})
+failed = sorted(set(run.tries.query("state == 'failed'").task_id))
 
-print(run.tries.set_index("task_id").state.to_dict())
-print("the log says why:", "unmappable_return_value_length" in run.errors.error.item())
+print("states:", run.tries.groupby("task_id").state.first().to_dict())
+print("error codes:", error_codes(run))
+lab.explain("long_list", ", ".join(failed) or "no task")
+
+# %% [markdown] explains="long_list"
+# The API server checks the length when a task returns a list for a mapped task, in
+# `airflow.api_fastapi.execution_api.routes.xcoms:set_xcom`. It does not check:
+#
+# - the product of two lists. At its default sizes, section 2 created 1,200 rows with no error. Even 1,024 × 1,024 is allowed;
+# - a list that is written in the DAG file;
+# - the collected results of another mapped task.
+#
+# The exercises below turn two lists into one list of pairs. Airflow checks that list, so it fails at 1,025 pairs, even if
+# you have decided that 5,000 are acceptable. You can raise `max_map_length`, but only for the whole installation, and section 2
+# showed the cost. It is better to put many pairs in one task instance.
 
 # %% [markdown]
-# The API server tests the length when a task returns a list that something will map over, in `airflow.api_fastapi.execution_api.routes.xcoms:set_xcom`. Nothing tests a product,
-# a list that is written in the DAG file, or the collected results of another mapped task.
+# ### Send in batches
 #
-# This has a consequence for the repairs below, which turn two lists into one list of pairs. That list *is* tested, so it fails at 1,025 pairs, even if you had decided that 5,000 are fine.
-# You can raise `max_map_length`, but only for the whole installation, and section 2 has shown the price. The better way is to stop making a task of each pair.
+# A *batch* is a group of items that one task instance handles. This DAG sends 10 campaigns to 120 users, in batches of up
+# to 500 users. The mail API accepts many users in one call. With an API that does not, use a loop inside the task.
 #
-# **Batch.** This DAG sends all 1,200 emails for 120 users and 10 campaigns. The API takes many users at once, and a loop inside the task would do if it did not.
+# `expand_kwargs` takes one list of dictionaries, and creates one task instance for each dictionary.
 
 # %%
 # %%dag batched_blast
@@ -248,24 +355,27 @@ batched_blast()
 lab.pools.set("api_mail_shared", 16)
 run = lab.run("batched_blast")
 
-print("rows:  ", mapped_rows("batched_blast"))
-print("emails:", len(run.emails), "of which different:", len(run.emails.drop_duplicates()))
+print("task instances:  ", mapped_rows("batched_blast"))
+print("emails:          ", len(run.emails))
+print("different emails:", len(run.emails.drop_duplicates()))
+
+# %% [markdown] folded=true
+# Ten task instances sent all 1,200 emails. Friday's 100,000 emails would need 200 task instances.
+#
+# A retry repeats the whole batch, so make the task idempotent, as in lab 05. Also, the list of batches is stored in XCom. If the
+# list is large, pass ranges of ids, and let each task instance read its own users.
 
 # %% [markdown]
-# `expand_kwargs` takes one list of dictionaries, and makes one task instance of each: no multiplying. Friday's 100,000 emails would be 200 rows.
-#
-# A batch is also what a retry repeats, so make it safe to repeat, as in lab 05. And the list travels through XCom: for large ones, pass ranges of ids, and let each task read its own.
-#
-# Often, though, most of the pairs were never wanted.
-#
 # ## Exercise 1: only the pairs
 #
-# A model has chosen an offer for each lapsed customer. It hands over two lists of the same length: the first user gets the first campaign, and so on. A user or a campaign can occur more than once, though no pair does.
+# A model has chosen offers for customers who have stopped buying. It gives the DAG `win_back` two lists of the same length.
+# The first user gets the first campaign, the second user gets the second campaign, and so on. A user or a campaign can occur
+# more than once, but a pair cannot. Fix the DAG:
 #
-# - **Each chosen pair is mailed once, and no other.**
-# - **No task instance is made for any other pair.**
+# - **It sends one email for each chosen pair, and no other email.**
+# - **It creates no task instance for any other pair.**
 #
-# You have seen `expand_kwargs`. The result of a task also has a method `zip`, which pairs it with another.
+# You can use `expand_kwargs`. The result of a task also has a method `zip`, which pairs it with the result of another task.
 
 # %% starter="only_the_pairs"
 lab.pools.set("api_mail_shared", 16)
@@ -296,13 +406,14 @@ def win_back():
 win_back()
 
 # %% [markdown] proof="only_the_pairs"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="only_the_pairs" anchor="unwanted-pairs"
 lab.check("only_the_pairs", force=True)
 
 # %% [markdown] answer="only_the_pairs"
-# Combine the lists before Airflow sees them. `send.expand(pair=users().zip(campaigns()))` does it without the extra task, if `send` takes a pair.
+# One task combines the two lists into a list of pairs, and `send` is mapped over that list. If `send` takes a pair as its
+# argument, `send.expand(pair=users().zip(campaigns()))` also works, with no new task.
 
 # %% answer="only_the_pairs"
 # %%dag win_back
@@ -330,7 +441,7 @@ win_back()
 lab.check("only_the_pairs")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("only_the_pairs")
 # lab.check("only_the_pairs", force=True).run.emails
 # lab.solution("only_the_pairs")
@@ -338,7 +449,8 @@ lab.check("only_the_pairs")
 # %% [markdown]
 # ## Exercise 2: join upstream
 #
-# The newsletter goes to those of the given users who subscribe to one of the given campaigns, and have not cancelled. The database `users` knows who they are:
+# The DAG `newsletter` gets a list of users and a list of campaigns. A user gets a campaign only if the user has subscribed to it,
+# and has not cancelled. The subscriptions are in the database `users`:
 
 # %%
 lab.sql(
@@ -346,12 +458,12 @@ lab.sql(
 )
 
 # %% [markdown]
-# This DAG sends the right emails. It gets there by making a task instance for every pair, and letting most of them find that they have nothing to do.
+# The DAG sends the right emails. But most of its task instances query the database, and then have nothing to send. Fix the DAG:
 #
-# - **The same emails.**
-# - **No task instance for a pair that gets none.**
+# - **It sends the same emails.**
+# - **It creates no task instance for a pair that gets no email.**
 #
-# `PostgresHook.get_records` returns all the rows of a query, and a list passed as a parameter becomes an array, as in `customer_id = ANY(%s)`.
+# `PostgresHook.get_records` returns all the rows of a query. A list that you pass as a parameter becomes an array, as in `customer_id = ANY(%s)`.
 
 # %% starter="join_upstream"
 lab.pools.set("api_mail_shared", 16)
@@ -388,13 +500,14 @@ def newsletter():
 newsletter()
 
 # %% [markdown] proof="join_upstream"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="join_upstream"
 lab.check("join_upstream", force=True)
 
 # %% [markdown] answer="join_upstream"
-# One query joins both lists to the subscriptions, and returns only the pairs that are wanted. Its `ORDER BY` keeps each map index on the same pair if the run is cleared.
+# One query joins both lists to the subscriptions, and returns only the pairs that get an email. Because of `ORDER BY`, each map
+# index gets the same pair again if you clear the run.
 
 # %% answer="join_upstream"
 # %%dag newsletter
@@ -431,20 +544,22 @@ newsletter()
 lab.check("join_upstream")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("join_upstream")
 # lab.check("join_upstream", force=True).run.tries
 # lab.solution("join_upstream")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, go to **Take to production** and the **Quiz**, at the end of the lab.
 #
 # # Going further
 #
-# ## 5. Know the number, and state it
+# ## 5. Add your own size limit
 #
-# Some products are meant: every supported version of Python against every environment. Work the number out in the file, where a reviewer sees it, and refuse to load if it grows. Here, someone has
-# just added a fourth environment.
+# Sometimes you do want to map over two lists. For example, you test each supported version of Python in each environment. Then
+# calculate the size in the file, where a reviewer can see it. Raise an error if the size is above a *cap*, the largest size that you accept.
+#
+# In this file, someone has just added a fourth environment. `--show-error` prints an import error, if there is one.
 
 # %%
 # %%dag matrix --show-error
@@ -469,44 +584,51 @@ def matrix():
 
 matrix()
 
+# %% [markdown] folded=true
+# An import error costs very little. It creates no run and no row, and any test that imports the file finds it. Lists that are
+# written in the file need this cap most. `max_map_length` does not check them, and Airflow creates their rows together with the run.
+
 # %% [markdown]
-# An import error is the cheapest failure there is: no run and no row, and any test that imports the file catches it. Literal lists need this cap the most. `max_map_length` never sees
-# them, and their rows are made together with the run.
-#
-# **Predict.** Does the same guard work on marketing's lists, which come from tasks?
-#
-# <details><summary>Answer</summary>
-#
-# No. When the file is parsed, those tasks have not run.
-#
-# </details>
+# Marketing's lists come from tasks. The next file uses the same kind of cap on such a list. The helper `import_error` returns the
+# name of the exception that Airflow recorded for a file, if any.
+
+# %%
+lab.predict("cap_on_a_result")
 
 # %% anchor="no-length-at-parse"
-# %%dag too_early --show-error
+# %%dag capped_users --show-error
 from airflow.sdk import dag, task
+
+CAP = 2
 
 
 @dag
-def too_early():
+def capped_users():
     @task
     def users():
         return [1, 2, 3]
 
-    assert len(users()) <= 1000
+    if len(users()) > CAP:
+        raise ValueError(f"There are more than {CAP} users")
 
 
-too_early()
+capped_users()
+
+# %%
+lab.explain("cap_on_a_result", import_error("capped_users") or "no error")
+
+# %% [markdown] explains="cap_on_a_result"
+# The reference is an `XComArg`. Each run will have its own result, and one parse serves all the runs. So no length is known when the file is parsed.
+#
+# Do not query the database at the top of the file to get the length. That query would run at every parse. Put the cap in a task.
 
 # %% [markdown]
-# `users()` does not call the function. It adds a task to the DAG, and returns a reference to a result that some future run will have. One parse serves every run, so there is no length to know. Do not
-# get round that by querying the database at the top of the file, which would then happen at every parse. The cap belongs in a task.
-#
 # ## Exercise 3: cap the product
 #
-# An announcement really does go to every user for every campaign. Its author has thought of a cap, and put it in the wrong place.
+# The DAG `announce` must send every campaign to every user. Its author added a cap, but the cap does not work. Fix the DAG:
 #
-# - **Up to 12 pairs, all are mailed.**
-# - **Above 12, the run fails,** before any mapped row is made or any email sent.
+# - **With up to 12 pairs, it sends all the emails.**
+# - **With more than 12 pairs, the run fails.** It creates no mapped task instance, and sends no email.
 
 # %% starter="cap_the_product"
 lab.pools.set("api_mail_shared", 16)
@@ -546,13 +668,14 @@ def announce():
 announce()
 
 # %% [markdown] proof="cap_the_product"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="cap_the_product"
 lab.check("cap_the_product", force=True)
 
 # %% [markdown] answer="cap_the_product"
-# A cap on each list repeats the mistake of `max_map_length`. One task has to see both lists, and `send` has to be downstream of it. Here, `send` maps over what that task returns.
+# The starter checks each list alone, as `max_map_length` does. One task must see both lists, and `send` must be downstream of
+# that task. Here, `send` is mapped over the list that the task returns.
 
 # %% answer="cap_the_product"
 # %%dag announce
@@ -585,7 +708,7 @@ announce()
 lab.check("cap_the_product")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("cap_the_product")
 # lab.check("cap_the_product", force=True).run.tries
 # lab.solution("cap_the_product")
@@ -593,15 +716,11 @@ lab.check("cap_the_product")
 # %% [markdown]
 # ## 6. Task groups
 #
-# A task group can be mapped too.
-#
-# **Predict.** A group is mapped over 3 users, and a task inside it over 4 campaigns. Is that 12 task instances?
-#
-# <details><summary>Answer</summary>
-#
-# It is none. Airflow refuses the file.
-#
-# </details>
+# You can also map a task group. In this DAG, a group is mapped over the users, and a task inside the group is mapped over the
+# campaigns. The helper `count_instances` runs a DAG, and counts its mapped task instances.
+
+# %%
+lab.predict("map_inside_a_group")
 
 # %% anchor="nested-mapping"
 # %%dag nested --show-error
@@ -623,11 +742,19 @@ def nested():
 
 nested()
 
+# %%
+lab.explain("map_inside_a_group", import_error("nested") or count_instances("nested"))
+
 # %% [markdown]
-# But a group multiplies in another way. Its own arguments are crossed like a task's, and then every task in it is mapped.
+# ### A group with two arguments
+#
+# In this DAG, the group gets both lists, and has three tasks. The pool is closed, so none of them runs.
 
 # %%
-# %%dag grouped
+lab.predict("group_of_three")
+
+# %%
+# %%dag grouped --show-error
 from airflow.sdk import dag, task, task_group
 
 
@@ -649,14 +776,12 @@ grouped()
 
 # %% anchor="mapped-group"
 lab.pools.set("api_mail_shared", 0)
-run = lab.run("grouped")
-print("3 users × 4 campaigns × 3 tasks:", mapped_rows("grouped"))
-run.stop()
+lab.explain("group_of_three", import_error("grouped") or count_instances("grouped"))
 
 # %% [markdown]
-# ## 7. It has happened
+# ## 7. Stop a run that is too large
 #
-# Two hundred rows exist, and emails are going out. Everything below is Airflow's own REST API, and each step has a button in the UI.
+# This cell starts a run that you will stop while it is sending emails. Every step after it uses Airflow's own REST API, and also has a button in the UI.
 
 # %%
 lab.pools.set("api_mail_shared", 4)
@@ -665,8 +790,8 @@ this_run = f"/dags/blast/dagRuns/{run.tries.run_id[0]}"
 mapped_rows("blast")
 
 # %% [markdown]
-# **First, pause the DAG.** That changes one row, so it is quick however large the run is. The scheduler passes over a paused DAG's runs, and makes no new ones. The tasks that are running
-# go on, and `run.step()` lets them finish.
+# **First, pause the DAG.** This changes one row, so it is quick for a run of any size. The scheduler ignores the runs of a paused DAG,
+# and creates no new runs. Tasks that are already running continue. Here, `run.step()` lets them finish.
 
 # %% anchor="pause-the-dag"
 lab.rest("PATCH", "/dags/blast", json={"is_paused": True})
@@ -674,9 +799,9 @@ run.step()
 mapped_rows("blast")
 
 # %% [markdown]
-# Their slots are free, and nothing has taken them. The emergency is over, and you have time to note which emails went out.
+# Their pool slots are free, and no other task instance has started. Now you have time to record which emails were sent.
 #
-# **Then fail the run, and delete it.** The order matters.
+# **Then mark the run as failed, and delete it.** The cell first tries to delete the running run, to show why you need this order.
 
 # %% anchor="delete-the-run"
 print("delete while running:", lab.rest("DELETE", this_run).status_code)
@@ -688,21 +813,31 @@ left = lab.sql("SELECT count(*) FROM task_instance WHERE run_id = %s", [this_run
 print("  rows:", left["count"].item())
 
 # %% [markdown]
-# **Unpause only when the DAG has been repaired.** Here it has not, but the lab needs it again.
+# Airflow refuses to delete a running run, with the status 409. A run that is marked as failed keeps its rows, so delete it too.
+#
+# - Never **clear** the run. That runs all its task instances again.
+# - Be careful when you delete a scheduled run. The scheduler may then decide that its interval has not run yet.
+#
+# **Unpause the DAG only after it is fixed.** This DAG is not fixed, but the lab needs it again.
 
 # %%
 lab.rest("PATCH", "/dags/blast", json={"is_paused": False}).json()["is_paused"]
 
+# %% [markdown] folded=true
+# ### If the expansion has not ended
+#
+# This was the situation on Friday. You cannot see any new rows. A request to mark the run as failed hangs, because the scheduler has locked the run.
+#
+# Pause the DAG, and then **restart the scheduler**. Postgres rolls back the transaction, and the new scheduler ignores the paused DAG.
+# So the rows are never created.
+
 # %% [markdown]
-# A run marked as failed keeps its rows, which is why it is deleted too. Never **clear** the run, which asks for all of it again. And think before you delete a scheduled run: the scheduler may then see its interval as not yet run.
+# ## 8. Friday's run at full size
 #
-# **If the scheduler is still expanding,** as on Friday, there are no rows to see, and marking the run as failed hangs, because the scheduler has it locked. Pause the DAG, and then **restart the
-# scheduler**. Its transaction is rolled back, the new scheduler passes over the paused DAG, and the rows never come to exist.
+# **Warning.** With `FULL_SIZE = True` in the first cell, the next cell runs marketing's DAG with Friday's lists. You cannot use the
+# stack for 15 minutes or more, and it needs 1.4 GiB of extra memory.
 #
-# ## 8. The real 100,000
-#
-# **Warning.** With `FULL_SIZE = True` in the first cell, the next cell does what marketing did. It stops your scheduler for a quarter of an hour or more, and needs 1.4 GiB of memory on top of the usual.
-# You can interrupt it at any moment. Either way, the lab then kills the scheduler, deletes the run with SQL, and starts the scheduler again.
+# You can interrupt the cell at any time. When the cell ends or is interrupted, the lab kills the scheduler, deletes the run with SQL, and starts the scheduler again.
 
 # %%
 if FULL_SIZE:
@@ -713,29 +848,131 @@ if FULL_SIZE:
 else:
     print("Not run: FULL_SIZE is off.")
 
-# %% [markdown]
-# This is what one such run showed, with Airflow 3.3.2 on an otherwise idle machine with 2 cores. Memory and the table were sampled every 15 seconds.
+# %% [markdown] folded=true
+# ### The results of one such run
 #
-# | | Extrapolated from its own section 2 | Measured at 100,000 |
+# The run used Airflow 3.3.2, on a machine with 2 cores and no other load. The memory and the size of the table were read every 15 seconds.
+#
+# | | Extrapolated from section 2 on that machine | Measured at 100,000 rows |
 # |---|---|---|
 # | Time to expand | 12 minutes | 15 minutes (925 s) |
-# | Longest gap between heartbeats | the same | 930 s |
-# | The canary's wait | the same | 962 s |
+# | Longest heartbeat gap | 12 minutes | 930 s |
+# | The canary's wait | 12 minutes | 962 s |
 # | The scheduler's memory | | from 0.2 to 1.6 GiB |
 # | `task_instance`, with its indexes | | from 2 to 102 MiB |
 #
-# The straight line was right to within a few minutes, which is about how much it moves from one run to the next. It said nothing about memory: the scheduler holds every new row as an object until it commits. Under a memory limit of 1 GiB, it would have been killed
-# on the way, and its successor would have started again. Through all of it, `count(*)` showed not one new row, and the pool was closed, so not one email was sent.
+# The extrapolation was right to within a few minutes. It varies by about that much from one run to the next.
 #
+# The extrapolation did not predict the memory. The scheduler keeps every new row as an object until it commits. With a memory
+# limit of 1 GiB, the scheduler would have been killed before the end, and the next scheduler would have started again.
+#
+# During the whole expansion, `count(*)` showed no new row. The pool was closed, so no email was sent.
+
+# %% [markdown]
+# ## Exercise 4: write the DAG yourself
+#
+# Write the DAG `spring_sale`, which sends every campaign to every user exactly once. The limits are small, to keep the check short.
+#
+# - **Parameters:** `users` is a list of ids, and `campaigns` is a list of names. Give each a default.
+# - **The call:** `HttpHook("POST", "mail_api").run(f"/campaigns/{campaign}", json={"users": users})`.
+# - **Batches:** a call has at most **5 users**. Make as few calls as possible, each in its own task instance.
+# - **Cap:** if the lists need more than **6 calls**, the run fails. It creates no mapped task instance, and sends no email.
+# - **Concurrency:** the calls use the pool `api_mail_shared`. No call waits while that pool has a free slot.
+#
+# The check gives the pool 3 slots. It runs your DAG twice with lists that need too many calls, and once with lists that need exactly 6.
+
+# %% starter="map_from_scratch"
+# Replace this comment with your DAG. The first line of the cell must be: %%dag spring_sale
+
+# %% [markdown] proof="map_from_scratch"
+# This DAG has a typical mistake. It stays within the cap by dropping batches, so some users get no email and the run still succeeds.
+
+# %% proof="map_from_scratch"
+# %%dag spring_sale
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+
+BATCH, CAP = 5, 6
+
+
+@dag(params={"users": [1, 2], "campaigns": ["kettles", "pans"]})
+def spring_sale():
+    @task
+    def batches(params):
+        users = params["users"]
+        return [
+            {"campaign": campaign, "users": users[start : start + BATCH]}
+            for campaign in params["campaigns"]
+            for start in range(0, len(users), BATCH)
+        ][:CAP]
+
+    @task(pool="api_mail_shared")
+    def send(campaign, users):
+        HttpHook("POST", "mail_api").run(f"/campaigns/{campaign}", json={"users": users})
+
+    send.expand_kwargs(batches())
+
+
+spring_sale()
+
+# %% proof="map_from_scratch"
+lab.check("map_from_scratch", force=True)
+
+# %% [markdown] answer="map_from_scratch"
+# One task builds the batches, and fails if there are too many. `send` is mapped over that one list, and uses the pool.
+
+# %% answer="map_from_scratch"
+# %%dag spring_sale
+from airflow.providers.http.hooks.http import HttpHook
+from airflow.sdk import dag, task
+from airflow.sdk.exceptions import AirflowFailException
+
+BATCH, CAP = 5, 6
+
+
+@dag(params={"users": [1, 2], "campaigns": ["kettles", "pans"]})
+def spring_sale():
+    @task
+    def batches(params):
+        users = params["users"]
+        wanted = [
+            {"campaign": campaign, "users": users[start : start + BATCH]}
+            for campaign in params["campaigns"]
+            for start in range(0, len(users), BATCH)
+        ]
+        if len(wanted) > CAP:
+            raise AirflowFailException(f"{len(wanted)} batches, and the cap is {CAP}")
+        return wanted
+
+    @task(pool="api_mail_shared")
+    def send(campaign, users):
+        HttpHook("POST", "mail_api").run(f"/campaigns/{campaign}", json={"users": users})
+
+    send.expand_kwargs(batches())
+
+
+spring_sale()
+
+# %% passes="map_from_scratch"
+lab.check("map_from_scratch")
+
+# %%
+# For help, remove the # from one of these lines and run the cell.
+# lab.hint("map_from_scratch")
+# lab.check("map_from_scratch", force=True).run.tries
+# lab.solution("map_from_scratch")
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Read two arguments to `expand` as a multiplication sign,** and ask in review what the product will be next year.
-# - **Make only the pairs that you want:** combine them in a task, or let the database join them.
-# - **Batch** until a task does at least a minute of work. Hundreds of task instances are ordinary. Thousands need a reason.
-# - **Cap the product:** in the file for literal lists, and in the task that builds a run-time list. Fail, and never truncate.
-# - **Give every mapped task a pool.** It protects the workers and the resource, though not the scheduler.
-# - **Leave `max_map_length` alone,** or lower it. With one list of pairs, it is a second cap for free.
-# - **Alert on the age of the scheduler's heartbeat, and run a canary.**
+# - **When `expand` has two arguments, multiply their lengths.** In a code review, ask how large the product will be next year.
+# - **Create only the pairs that you need.** Combine the lists in a task, or join them in the database.
+# - **Use batches,** so that each task instance does at least a minute of work. Hundreds of task instances are normal. Thousands need a reason.
+# - **Cap the product.** For lists that are written in the file, put the cap in the file. For other lists, put it in the task that builds
+#   the list. Above the cap, fail. Never shorten the list.
+# - **Give every mapped task a pool.** The pool protects the worker processes and the resource. It does not protect the scheduler.
+# - **Do not raise `max_map_length`.** You can lower it. If you map over one list of pairs, this setting is a second cap.
+# - **Alert on the scheduler's heartbeat age, and run a canary.**
 #
 # ```python
 # MAX_BATCHES = 400  # today: 100 campaigns × 2 batches of 500 users
@@ -756,7 +993,18 @@ else:
 # send.expand_kwargs(batches())
 # ```
 #
-# **How this lab differs from your installation.** Postgres is on the same machine here. Each row takes several round trips to it, so a database across a network makes the expansion slower. By Airflow's source,
-# a second scheduler would go on serving the other DAGs, since it skips a run that is locked. That was not run here.
+# **How this lab differs from your installation.** Here, Postgres is on the same machine as the scheduler. Each row needs several round
+# trips to the database, so the expansion is slower across a network. According to Airflow's source, a second scheduler would continue to
+# serve the other DAGs, because it skips a locked run. This lab did not test that. See
+# [Scheduler](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/scheduler.html).
 #
-# **On Airflow 2,** by its source, the upstream task's supervisor may do the expansion instead of the scheduler, because of `[scheduler] schedule_after_task_execution`. The rows are as many, so the caps still matter. That was not measured here.
+# **On Airflow 2,** according to its source, the supervisor of the upstream task may do the expansion instead of the scheduler. The cause is
+# `[scheduler] schedule_after_task_execution`. The number of rows is the same, so you still need the caps. This lab did not measure that.
+
+# %% [markdown]
+# # Quiz
+#
+# These five questions end part 2 of the course. Each applies a result from labs 06 to 08 to a new situation.
+
+# %%
+lab.quiz()

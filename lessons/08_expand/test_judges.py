@@ -33,17 +33,17 @@ JUDGES = {
     "only_the_pairs": (
         lambda record: checks.judge_only_the_pairs(record, ZIPPED),
         ZIPPED,
-        "Each of the 4 pairs was mailed once",
+        "Each of the 4 pairs got one email",
     ),
     "join_upstream": (
         lambda record: checks.judge_join_upstream(record, USERS, LIVE),
         LIVE,
-        "the 3 with a live subscription were mailed",
+        "the 3 with an active subscription got an email",
     ),
     "cap_the_product": (
         lambda record: checks.judge_cap_the_product(record, EVERYONE, CAMPAIGNS),
         list(product(EVERYONE, CAMPAIGNS)),
-        "one of 12 went through",
+        "The run with 12 pairs sent all its emails",
     ),
 }
 
@@ -74,7 +74,7 @@ def test_each_fault_of_a_mailing_is_named(name, run, words):
 
 
 def test_a_task_that_sends_nothing_may_be_mapped_over_the_users():
-    assert "were mailed" in checks.judge_join_upstream(mailing(LIVE, look_up=4), USERS, LIVE)
+    assert "got an email" in checks.judge_join_upstream(mailing(LIVE, look_up=4), USERS, LIVE)
 
 
 def test_a_run_above_the_cap_that_fails_at_once_passes():
@@ -90,6 +90,61 @@ def test_a_run_above_the_cap_that_fails_at_once_passes():
     ],
 )
 def test_a_run_above_the_cap_must_fail_before_any_work(record, rows, emails, state):
-    words = f"4 × 4 pairs, {rows} mapped rows were made, {emails} emails went out, .* `{state}`"
+    words = f"4 × 4 pairs. The run created {rows} mapped .* sent {emails} emails, .* `{state}`"
     with pytest.raises(NotYet, match=words):
         checks.judge_above_the_cap(record, 4, 4)
+    with pytest.raises(NotYet, match=f"6 × 4 need 8 calls. The run created {rows} mapped"):
+        checks.judge_too_many_calls(record, 6, 4)
+
+
+def test_a_run_that_needs_too_many_calls_and_fails_at_once_passes():
+    assert checks.judge_too_many_calls(mailing([], state="failed"), 6, 4) is None
+
+
+def judge_sale(*, batch=5, users=14, at_once=3, pool=checks.POOL, rows=None, in_a_loop=False):
+    """The DAG was given 14 users, and sends both campaigns to the first `users` of them."""
+    everyone = list(range(14))
+    batches = [
+        (name, everyone[:users][start : start + batch])
+        for name in CAMPAIGNS
+        for start in range(0, users, batch)
+    ]
+    calls = [
+        records.call(
+            f"/mail/{name}",
+            method="POST",
+            task_id="send",
+            map_index=0 if in_a_loop else index,
+            customers=customers,
+            wave=index // at_once,
+        )
+        for index, (name, customers) in enumerate(batches)
+    ]
+    tries = [
+        records.one_try(task_id="send", map_index=index, pool=pool)
+        for index in range(rows or len(calls))
+    ]
+    record = records.record(tries=tries, calls=calls)
+    return checks.judge_map_from_scratch(record, everyone, CAMPAIGNS)
+
+
+def test_full_batches_in_the_pool_pass():
+    assert "all 28 emails in 6 calls, 3 at a time" in judge_sale()
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"users": 10}, "20 of the 28 emails"),
+        ({"batch": 6}, "one call had 6 users"),
+        ({"batch": 4}, "made 8 calls"),
+        ({"in_a_loop": True, "rows": 1}, "one task instance made several calls"),
+        ({"rows": 28}, "28 task instances for 6 calls"),
+        ({"pool": "default_pool"}, "in the pool `default_pool`"),
+        ({"at_once": 4}, "kept 4"),
+        ({"at_once": 2}, "had to wait"),
+    ],
+)
+def test_each_fault_of_the_sale_is_named(changes, words):
+    with pytest.raises(NotYet, match=words):
+        judge_sale(**changes)

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # What if marketing added campaigns?
 #
-# `AUDIENCE` users are crossed with `OFFERS` campaigns. The pool is closed, so nothing is sent, and all that is measured is
-# the making of the rows. The canary is one task in another DAG.
+# A task is mapped over `AUDIENCE` users and `OFFERS` campaigns. Its pool is closed, so no email is sent. The experiment
+# measures only the expansion, which creates a row for each task instance. The canary is another DAG, with one task.
 
 # %% tags=["parameters"]
 OFFERS = 4  # how many campaigns there are
@@ -34,10 +34,10 @@ with DAG("blast", params={"users": 1, "campaigns": 1}):
 with DAG("canary"):
 
     @task
-    def sing():
-        print("Still here")
+    def say_hello():
+        print("Hello.")
 
-    sing()
+    say_hello()
 
 # %% tags=["headline"]
 sizes = {"users": AUDIENCE, "campaigns": OFFERS}
@@ -51,5 +51,5 @@ headline = {
 print(headline)
 
 # %% [markdown]
-# The rows are the product of the two lists, and the scheduler does nothing else while it makes them. So one more
-# campaign costs every DAG in the installation a whole list of users. The seconds are this machine's.
+# The number of rows is the product of the two lengths. So each new campaign adds one row for every user. The scheduler
+# does nothing else while it creates the rows, so every other DAG waits. The seconds depend on the machine.
