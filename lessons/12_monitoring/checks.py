@@ -65,11 +65,12 @@ _EVERY_STATE: list[_Task] = [
     ("check_released", "none", 1),
 ]
 _CASES = {
-    "check_mixed": "a pool with a running, a queued and a scheduled task, of several slots each",
+    "check_mixed": "a pool with a running, a queued and a scheduled task that each need several "
+    "slots",
     "check_empty": "a pool that no task uses",
     "check_counts_deferred": "a pool with `include_deferred` and a deferred task of two slots",
     "check_ignores_deferred": "a pool without `include_deferred` and a deferred task",
-    "check_released": "a pool whose tasks are done, not ready yet, or waiting to be tried again",
+    "check_released": "a pool whose tasks have finished, are not ready, or wait to run again",
     "check_closed": "a closed pool",
     "check_unlimited": "an unlimited pool",
 }
@@ -137,28 +138,31 @@ def judge_utilisation(result: pd.DataFrame | LabError, pools: pd.DataFrame) -> s
         slots, occupied = pools.slots[name], pools.occupied_slots[name]
         rows = given[given.pool == name]
         if len(rows) != 1:
-            raise NotYet(seen=f"{len(rows)} rows for {case}.", wanted="one row for every pool.")
+            raise NotYet(
+                seen=f"the query gave {len(rows)} rows for {case}.",
+                wanted="one row for every pool.",
+            )
         if rows.occupied.iloc[0] != occupied:
             raise NotYet(
-                seen=f"`occupied` differs from the REST API's figure for {case}.",
-                wanted="the slots that the scheduler counts as taken, and 0 if there are none.",
+                seen=f"`occupied` differs from the REST API's `occupied_slots` for {case}.",
+                wanted="the number of slots that the scheduler counts as taken, or 0 if none are.",
             )
         share = rows.utilisation.iloc[0]
         if not (math.isnan(share) if slots <= 0 else abs(share - occupied / slots) < 0.006):
             raise NotYet(
-                seen=f"a wrong `utilisation` for {case}.",
+                seen=f"the query gave a wrong `utilisation` for {case}.",
                 wanted="`occupied` ÷ `slots` as a fraction, and NULL where the size is 0 or -1.",
             )
     return f"The query agrees with the REST API on {len(_CASES)} kinds of pool."
 
 
 def _figures(result: pd.DataFrame | LabError) -> pd.DataFrame:
-    wanted = "the columns `pool`, `occupied` and `utilisation`, whatever pools there are."
+    wanted = "the columns `pool`, `occupied` and `utilisation`, for every kind of pool."
     if isinstance(result, LabError):
         raise NotYet(seen=f"{str(result).splitlines()[0]}.", wanted=wanted)
     for name in _COLUMNS:
         if (count := list(result.columns).count(name)) != 1:
-            seen = f"other columns: {count or 'none'} of them called `{name}`."
+            seen = f"the result has {count or 'no'} columns named `{name}`."
             raise NotYet(seen=seen, wanted=wanted)
     try:
         return result[_COLUMNS].astype({"occupied": float, "utilisation": float})
@@ -178,8 +182,9 @@ def whole_warehouse(context: CheckContext, expression: str) -> str:
     for backlog in backlogs(new_pool):
         judge_whole_warehouse(_evaluate(context, backlog.tasks, expression), backlog)
     return (
-        f"It fired once for {BACKLOG + 1} slots in three pools, and once for 40 in one. It did not "
-        f"fire for {BACKLOG}, for tasks that do not wait for a slot, or for another resource."
+        f"The expression gave one alert for a backlog of {BACKLOG + 1} slots in three pools, and "
+        f"one alert for 40 slots in one pool. It gave no alert for {BACKLOG} slots. It ignored "
+        "tasks that do not wait for a slot, and the pools of other resources."
     )
 
 
@@ -194,15 +199,16 @@ def backlogs(new_pool: str) -> list[Backlog]:
         Backlog(
             [*at_the_limit, (_ETL, "scheduled", 1)],
             1,
-            f"{BACKLOG + 1} slots waited in three warehouse pools",
+            f"a backlog of {BACKLOG + 1} slots in three warehouse pools",
         ),
         Backlog(
             [*at_the_limit, *not_waiting, *((name, "scheduled", 6) for name in _OTHERS)],
             0,
-            f"{BACKLOG} slots waited in three warehouse pools. The warehouse also had a running, a "
-            f"queued and a deferred task, and more waited in `{_OTHERS[0]}` and `{_OTHERS[1]}`",
+            f"a backlog of {BACKLOG} slots in three warehouse pools. The warehouse also had a "
+            "running, a queued and a deferred task. Other tasks waited in "
+            f"`{_OTHERS[0]}` and `{_OTHERS[1]}`",
         ),
-        Backlog([(_ETL, "scheduled", 40)], 1, "40 slots waited in a single warehouse pool"),
+        Backlog([(_ETL, "scheduled", 40)], 1, "a backlog of 40 slots in a single warehouse pool"),
     ]
 
 
@@ -228,14 +234,15 @@ def shows_exactly(gauges: pd.DataFrame, tasks: Sequence[_Task]) -> bool:
 def judge_whole_warehouse(result: pd.DataFrame | LabError | None, backlog: Backlog) -> None:
     """Called for one backlog at a time, because each needs a run of its own."""
     if result is None:
-        raise Inconclusive("The check's own backlog did not reach Prometheus.")
+        raise Inconclusive("The metrics of the check's own backlog did not reach Prometheus.")
     if isinstance(result, LabError):
-        raise NotYet(seen=str(result), wanted="an expression as it would stand in a rule.")
+        raise NotYet(seen=str(result), wanted="an expression that is valid in an alert rule.")
     if len(result) != backlog.alerts:
+        alerts = "1 alert" if len(result) == 1 else f"{len(result)} alerts"
         raise NotYet(
-            seen=f"{len(result)} alerts when {backlog.description}.",
-            wanted=f"one alert as soon as more than {BACKLOG} wait for the warehouse, "
-            "and otherwise none.",
+            seen=f"the expression gave {alerts} for {backlog.description}.",
+            wanted=f"one alert if the warehouse's backlog is more than {BACKLOG} slots, "
+            "and otherwise no alert.",
         )
 
 
@@ -243,26 +250,29 @@ EXERCISES = [
     TextExercise(
         name="utilisation",
         procedure=utilisation,
+        minutes=10,
         hints=(
-            "`NULLIF` or `CASE` avoids the division. And an inner join loses a pool with no tasks.",
-            "A task takes `pool_slots` slots, not one. A deferred task takes them only where the "
-            "pool has `include_deferred`.",
-            "Use a `LEFT JOIN` with the states in its `ON`, `coalesce(sum(pool_slots), 0)`, and "
-            "`CASE WHEN slots > 0 THEN … END`.",
+            "An inner join leaves out a pool that has no tasks. To avoid a division by 0 or -1, "
+            "use `CASE` or `NULLIF`.",
+            "A task takes `pool_slots` slots, which can be more than one. A deferred task takes "
+            "its slots only if the pool has `include_deferred`.",
+            "Use a `LEFT JOIN` with the states in its `ON` clause, `coalesce(sum(pool_slots), 0)`, "
+            "and `CASE WHEN slots > 0 THEN … END`.",
         ),
-        lesson="The query now counts as the scheduler does. A closed pool has no utilisation, so "
-        "watch its backlog.",
+        lesson="The query now counts slots in the same way as the scheduler. A closed pool has no "
+        "utilisation, so monitor its backlog instead.",
     ),
     TextExercise(
         name="whole_warehouse",
         procedure=whole_warehouse,
+        minutes=6,
         hints=(
-            "A task that waits for a slot is `scheduled`. One that is `queued` already has it.",
-            "Add the pools up before you compare. A label's regular expression must match the "
-            "whole name, and a pool's name can end in any way.",
+            "A task that waits for a slot is `scheduled`. A `queued` task already has its slot.",
+            "Add up the pools before you compare. A regular expression must match the whole "
+            "label, and a pool's name can have any ending.",
             'Use `sum(airflow_pool_scheduled_slots{pool=~"warehouse_.*"}) > 5`.',
         ),
-        lesson="Next month's new pool is covered on the day it is made, as long as its name "
-        "begins with its resource.",
+        lesson="The alert covers a new pool as soon as it is created, if the pool's name begins "
+        "with its resource.",
     ),
 ]

@@ -1,30 +1,31 @@
 # %% [markdown]
 # # 12 · Monitoring
 #
-# **Thursday, 11:00.** The review of yesterday's incident has one question left. The pool was full for more than half an hour, there are two alerts on pools, and nobody was paged. Both alerts came from a blog post, and
-# have been green since the day they were added.
+# **Thursday, 11:00.** Yesterday a pool was full for more than half an hour, and the stock lookups were late. Nobody was
+# paged. At the incident review, a colleague proposes two alerts on pools, copied from a blog post. You must decide
+# whether Copperpot can rely on them.
 #
-# An alert that cannot fire looks just like one that has no reason to. So the rule of this lab is that **you have seen each alert fire, and clear**. Airflow sends its real metrics by StatsD to a bridge, and a real Prometheus
-# reads the bridge.
+# An alert that is broken looks the same as an alert that has nothing to report. So in this lab you cause each problem,
+# and you watch what the alerts do. The metrics come from the real Airflow, and a real Prometheus evaluates the alerts.
 #
-# **Core: 45 minutes.** You will:
+# **Core: 40 minutes.** You will:
 #
-# - follow a pool's figures from Airflow to Prometheus;
-# - see why two popular alerts never fire;
-# - watch alerts on a full pool, a growing backlog and a stuck scheduler;
+# - follow a pool's metrics from Airflow to Prometheus;
+# - test four alerts on a full pool with a growing backlog;
+# - test two alerts on a scheduler that is stuck;
 # - write a utilisation query in SQL, and an alert for a whole resource in PromQL.
 #
-# **Going further: 25 minutes.** A full executor, slow and broken DAG files, testing rules, and OpenTelemetry.
+# **Going further: 15 minutes.** A full executor, slow and broken DAG files, tests for alert rules, and OpenTelemetry.
 #
-# The rules are those of `docker/monitoring/alerts.yml`, which is meant for production. Here they run `SPEED` times faster: at 60, **each of their minutes lasts a second**. Their thresholds are unchanged, except for one in section 4. The set-up cell starts Celery as well, so it takes twenty seconds.
+# The course's alert rules are in `docker/monitoring/alerts.yml`, and they are written for production. Here they run
+# `SPEED` times faster. At a speed of 60, **one minute in a rule lasts one second**. The thresholds are unchanged, except
+# for one in section 4. The set-up cell also starts Celery, so it takes about twenty seconds.
 
 # %% tags=["parameters"]
-SLOTS = 4  # the pool that fills up
-SPEED = 60  # how many times faster than production the rules run
+SLOTS = 4  # the size of the pool that fills up
+SPEED = 60  # how many times faster than in production the rules run
 
 # %%
-import pandas as pd
-
 import labkit
 
 lab = labkit.start("monitoring")
@@ -43,37 +44,134 @@ MONITORED = {
     "prometheus": {},
 }
 RULES = lab.prometheus.file("alerts.yml")
-POOL = '{pool="api_inventory_shared"}'
 
 lab.services.configure(MONITORED)
 lab.prometheus.load_rules(RULES, speed=SPEED)
 
+# %% helper=true
+# Helper: defines Recorder and four small functions. Run it. You need not read it.
+import pandas as pd
+
 
 def metric(expression):
-    """The sum of what an expression gives now."""
+    """The sum of the values that a PromQL expression gives now."""
     return lab.prometheus.query(expression).value.sum()
 
 
+def wait_for_metric(expression, value):
+    lab.watch(lambda: {"value": metric(expression)}, until=lambda r: r["value"] == value)
+
+
+def add_run(dag_id):
+    """Start one more run, and leave the other runs alone."""
+    lab.rest("POST", f"/dags/{dag_id}/dagRuns", json={"logical_date": None}).raise_for_status()
+
+
 def show_rules(*names):
-    """The expression and duration of some of the rules."""
+    """Print the expression and the `for` of these alert rules."""
     for rule in RULES.split("\n\n"):
         if any(f"alert: {name}\n" in rule for name in names):
             print(rule[rule.index("      - ") :].partition("\n        labels")[0])
 
 
-def summary(readings, *alerts):
-    """Whether each alert fired, and how it ended."""
-    for name in alerts:
-        fired = readings[name].eq("firing")
-        print(f"{name}: fired {fired.any()}, and at the end {readings[name].iloc[-1]}")
+class Recorder:
+    """Records some alerts and metrics, four times a second, while one of its methods waits."""
+
+    def __init__(self, alerts, metrics):
+        """The recording begins when all the alerts are inactive."""
+        self.alerts, self.metrics, self.marks = alerts, metrics, {}
+        self.readings = lab.watch(self.read, until=self.all_inactive).tail(1)
+
+    def read(self):
+        values = {label: metric(expression) for label, expression in self.metrics.items()}
+        return values | lab.prometheus.alerts()
+
+    def all_inactive(self, reading):
+        return all(reading[name] == "inactive" for name in self.alerts)
+
+    @property
+    def latest(self):
+        return self.readings.iloc[-1]
+
+    def mark(self, label):
+        self.marks[label] = lab.clock()
+
+    def wait(self, **how_long):
+        """Takes `seconds` or `until`, as `lab.watch` does."""
+        self.readings = pd.concat([self.readings, lab.watch(self.read, **how_long)])
+
+    def wait_until_firing(self, *names):
+        self.wait(until=lambda r: all(r[name] == "firing" for name in names))
+
+    def wait_until_any_fires(self):
+        self.wait(until=lambda r: any(r[name] == "firing" for name in self.alerts))
+
+    def wait_until_each_has_fired(self):
+        for name in self.alerts:
+            if not self.readings[name].eq("firing").any():
+                self.wait_until_firing(name)
+
+    def wait_until_clear(self):
+        self.wait(until=self.all_inactive)
+        self.wait(seconds=1)
+
+    def fired(self, names, *, since=None):
+        """Those of two alerts that have fired since a mark, in words."""
+        readings = self.readings.loc[self.marks.get(since) :]
+        found = [name for name in names if readings[name].eq("firing").any()]
+        return " and ".join(found) or "neither"
+
+    def report(self, title, panels, limits=None):
+        """Print how far each alert got, and plot the recording."""
+        for name in self.alerts:
+            furthest = max(self.readings[name], key=["inactive", "pending", "firing"].index)
+            print(f"{name:20} highest state: {furthest:10} at the end: {self.latest[name]}")
+        panels = panels | {"alerts": self.alerts}
+        lab.chart(self.readings, title=title, panels=panels, limits=limits, marks=self.marks)
 
 
 # %% [markdown]
-# ## 1. A full pool, and the alerts that people copy
+# ## 1. Alerts on a full pool
+#
+# ### From Airflow to an alert
+#
+# ![Six steps lead from Airflow to a page. Airflow's services send StatsD lines over UDP. An exporter maps them to series.
+# Prometheus scrapes the exporter and evaluates the rule. The alert is pending for the rule's for, and then fires.
+# Alertmanager sends the page. Each step is shown with the delay that it adds.](../lessons/12_monitoring/images/metrics_pipeline.svg)
+#
+# Read the diagram from the top. It follows one metric of a pool, and the two columns on the right show the delay that each
+# step adds. These delays are calculated from the settings, not measured. With the default intervals and `for: 10m`, the page
+# comes up to about 12½ minutes after the pool fills. Most of that time is the `for`, which you choose.
+#
+# Airflow sends its [metrics](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/metrics.html)
+# in the **StatsD** format, as short lines of text. There are three kinds:
+#
+# - A **gauge** is a current value. Its line ends in `|g`.
+# - A **counter** only increases.
+# - A **timer** is one duration.
+#
+# Prometheus does not receive such messages. It **scrapes** its metrics, which means that it fetches them at an interval. So an
+# **exporter** must store the values between scrapes. The exporter also moves the pool's name into a **label**, by which a query
+# can select. A metric with one set of labels is a **series**.
+#
+# In production, the exporter is `statsd_exporter`. In this lab it is a small service called `metrics-bridge`. Both read the
+# mapping file `docker/monitoring/statsd-mapping.yml`. This is its entry for pools:
+#
+# ```yaml
+# - match: '^airflow\.pool\.([^.]+)\.(.+)$'
+#   match_type: regex
+#   name: airflow_pool_${1}
+#   ttl: 1m
+#   labels:
+#     pool: $2
+# ```
+#
+# The `ttl` (time to live) removes a series that gets no new values. Without a `ttl`, a gauge keeps its last value for ever, so the
+# pools of a dead scheduler look normal. Airflow also changes some names before it sends them: the pool `db.orders` gets the label `db__orders`.
 #
 # ### What Airflow sends
 #
-# This DAG puts six tasks in a pool with too few slots for them. The gate holds their calls.
+# This DAG puts six tasks in a pool that has too few slots for them.
 
 # %%
 lab.pools.set("api_inventory_shared", SLOTS)
@@ -95,53 +193,40 @@ def lookups():
 
 lookups()
 
+# %% [markdown]
+# The next cell starts a run, and the gate holds its calls. The helper `wait_for_metric` waits until Prometheus shows the running
+# tasks. Then the cell lists the pool's metrics. `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._emit_pool_metrics` sends these
+# for each pool, once in every `pool_metrics_interval`.
+
 # %% anchor="pool-metrics"
+POOL = '{pool="api_inventory_shared"}'
+
 run = lab.trigger("lookups")
-lab.watch(
-    lambda: {"running": metric(f"airflow_pool_running_slots{POOL}")},
-    until=lambda r: r["running"] == run.in_flight,
-)
-figures = lab.prometheus.query('{__name__=~"airflow_pool_.*_slots", pool="api_inventory_shared"}')
+wait_for_metric(f"airflow_pool_running_slots{POOL}", run.in_flight)
+gauges = lab.prometheus.query('{__name__=~"airflow_pool_.*_slots", pool="api_inventory_shared"}')
 run.stop()
-figures
+gauges
 
 # %% [markdown]
-# Every `pool_metrics_interval`, `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._emit_pool_metrics` sends five lines for each pool, like this one, over UDP:
-#
-# ```text
-# airflow.pool.open_slots.api_inventory_shared:0|g
-# ```
-#
-# That is StatsD. A **gauge**, marked `g`, is a current value. A **counter** only rises, and a **timer** is one duration. Prometheus fetches its figures and takes no messages, so a bridge must keep them for it, and move the pool's name into a
-# **label**, which a query can select by. In production `statsd_exporter` does that, going by a mapping file. The course's bridge reads the same file, `docker/monitoring/statsd-mapping.yml`:
-#
-# ```yaml
-# - match: '^airflow\.pool\.([^.]+)\.(.+)$'
-#   match_type: regex
-#   name: airflow_pool_${1}
-#   ttl: 1m
-#   labels:
-#     pool: $2
-# ```
-#
-# The `ttl` is important. Without one, a gauge keeps its last value for ever, and a dead scheduler's pools look calm. Airflow changes some names before it sends them: the pool `db.orders` gets the label `db__orders`.
-#
-# Two things are not in the table: **the pool's size, and anything called "used"**.
-#
 # ### Four alerts
 #
-# An alert is an expression in PromQL. It is **pending** while that gives any result, and **fires** when it has done so for the whole of its `for`. This is all the PromQL that the lab needs:
+# An alert rule has an expression in PromQL, which is Prometheus's query language. The alert is **inactive** while the expression gives
+# no result, and **pending** as soon as it gives one. The alert **fires** when it has been pending for the whole of the rule's `for`.
+# This is all the PromQL that the lab needs:
 #
-# | Write | For |
+# | Expression | Result |
 # |---|---|
-# | `x{pool="a"}`, `x{pool=~"a_.*"}` | the series of `x` with that label, or with a label that the pattern matches from end to end |
-# | `x > 5` | those series that are above 5, and none of the others |
-# | `sum(x)`, `max(x)` | one series: all of them added up, or the largest. `without (a)` combines only series that differ in the label `a`. |
-# | `absent(x)` | a result only when `x` has no series at all |
-# | `delta(x[5m])`, `increase(x[5m])` | how much a gauge, or a counter, has changed in five minutes |
-# | `x and y`, `x or y` | `x` where `y` has a result with the same labels, or else `y`. `on ()` and `ignoring (…)` say which labels count. |
+# | `x{pool="a"}` | The series of `x` that have this label. |
+# | `x{pool=~"a_.*"}` | The series whose whole label matches this regular expression. |
+# | `x > 5` | Only the series that are above 5. |
+# | `sum(x)`, `max(x)` | One series: the sum of all, or the largest. `without (a)` combines only the series that differ in the label `a`. |
+# | `absent(x)` | A result only when `x` has no series. |
+# | `delta(x[5m])`, `increase(x[5m])` | The change of a gauge, or of a counter, in five minutes. |
+# | `x and y` | The series of `x` for which `y` has a series with the same labels. `on ()` and `ignoring (…)` say which labels are compared. |
+# | `x or y` | The series of `x`, and those of `y` that have other labels. |
 #
-# `COPIED` has the two alerts from the incident. They are valid, and Prometheus loads them without a murmur.
+# `COPIED` has the two alerts from the blog post. Prometheus loads them with no error. The helper `show_rules` then prints the
+# course's own two alerts on pools.
 
 # %%
 COPIED = """
@@ -159,128 +244,144 @@ lab.prometheus.load_rules(RULES + COPIED, speed=SPEED)
 show_rules("PoolNearlyFull", "PoolBacklogGrowing")
 
 # %% [markdown]
-# The cell printed the course's own two, for comparison. A name with a colon is computed by the rule file: `airflow_pool:utilisation` is running plus queued, divided by running plus queued plus open. For a pool with
-# `include_deferred` that reads too low until the pool is quite full. Exercise 1 gets the exact figure from the database.
+# A name with a colon is calculated by the rule file. `airflow_pool:utilisation` is (running + queued) ÷ (running + queued + open).
+# For a pool with `include_deferred`, this value is too low until the pool is completely full. Exercise 1 gets the exact value from the database.
 #
-# Now replay the incident. The pool fills, and another run arrives every two minutes, by the rules' clock, while none finishes. Then the runs are stopped.
-#
-# **Predict.** The backlog will grow to many times the pool's size. Which of the four alerts fire?
-#
-# <details><summary>Answer</summary>
-#
-# Neither of the copied ones even becomes pending.
-#
-# </details>
+# Now repeat the incident. The pool fills. Another run arrives every two minutes of the rules' time, and no run finishes. So the
+# **backlog**, the work that waits for the pool, grows. When the course's two alerts have fired, the cell stops the runs.
+
+# %%
+lab.predict("copied_alerts")
+
+# %% [markdown]
+# The helper `Recorder` records alerts and metrics while it waits, and plots them at the end. `add_run` starts one more run.
 
 # %% anchor="copied-alerts"
 OURS, THEIRS = ["PoolNearlyFull", "PoolBacklogGrowing"], ["CopiedUsedSlots", "CopiedQueuedSlots"]
+STATES = ["running", "queued", "scheduled"]
+recorder = Recorder(OURS + THEIRS, {s: f"airflow_pool_{s}_slots{POOL}" for s in STATES})
 
-
-def pool():
-    states = ("scheduled", "queued", "running")
-    slots = {state: metric(f"airflow_pool_{state}_slots{POOL}") for state in states}
-    return slots | lab.prometheus.alerts()
-
-
-def all_are(state, names):
-    return lambda reading: all(reading[name] == state for name in names)
-
-
-parts = [lab.watch(pool, until=all_are("inactive", OURS))]
 run = lab.trigger("lookups")
-while not all_are("firing", OURS)(parts[-1].iloc[-1]) and len(parts) < 3600 / SPEED:
-    lab.rest("POST", "/dags/lookups/dagRuns", json={"logical_date": None})
-    parts.append(lab.watch(pool, seconds=120 / SPEED))
-stopped = lab.clock()
+for _ in range(3600 // SPEED):
+    add_run("lookups")
+    recorder.wait(seconds=120 / SPEED)
+    if recorder.latest[OURS].eq("firing").all():
+        break
+recorder.mark("runs stopped")
 run.stop()
-parts += [lab.watch(pool, until=all_are("inactive", OURS)), lab.watch(pool, seconds=1)]
+recorder.wait_until_clear()
 
-readings = pd.concat(parts)
-summary(readings, *OURS)
-for name in THEIRS:
-    print(f"{name} was only ever:", *sorted(set(readings[name])))
-print("queued_slots never passed the pool's size:", readings.queued.max() <= SLOTS)
-lab.chart(
-    readings,
-    title="The backlog is in scheduled_slots, which neither copied alert reads",
-    panels={"slots": ["running", "queued", "scheduled"], "alerts": OURS + THEIRS},
-    marks={"runs stopped": stopped},
-)
+recorder.report("Which alerts react to a full pool with a growing backlog?", {"slots": STATES})
+print("queued_slots went above the pool's size:", recorder.readings.queued.max() > SLOTS)
+lab.explain("copied_alerts", recorder.fired(THEIRS))
+
+# %% [markdown] explains="copied_alerts"
+# In the plot, the backlog is the line `scheduled`. The line `queued` stays near zero. The bands of the two copied alerts stay white,
+# so these alerts were never even pending. The flat part after "runs stopped" is the time that the runs took to stop.
+#
+# - **A missing metric is not an error in PromQL.** It gives an empty result, and for an alert an empty result means that all is well.
+#   Look again at the five metrics above. Airflow sends neither the used slots nor the pool's size.
+# - **`queued` is not the queue for the pool.** A queued task already has its slots. So `queued_slots` cannot be larger than the pool's size,
+#   unless someone has just made the pool smaller. The tasks that wait for a slot are `scheduled`.
+#
+# The course's two alerts were pending for their `for`, and then fired. That `for` keeps them quiet on a normal night. A full pool is
+# often normal, so `PoolNearlyFull` only opens a ticket. `PoolBacklogGrowing` pages you, because work is arriving faster than it finishes.
+# Such a backlog does not clear by itself.
 
 # %% [markdown]
-# - **There is no `pool.used_slots`.** In PromQL a missing metric is no error. It gives an empty result, which means all is well.
-# - **`queued` is not the queue for the pool.** A queued task has its slots already, so `queued_slots` cannot pass the pool's size, unless someone has just made the pool smaller. The tasks that wait are `scheduled`.
+# ### Find it with Airflow's own tools
 #
-# Their `for` is what keeps the course's two quiet on a normal night. A full pool is a pool at work, so the first only opens a ticket. The second pages, because
-# work that arrives faster than it leaves does not clear by itself.
+# Before you trust a metric, compare it with what Airflow itself reports. You need no Prometheus for this. The next cell fills the pool
+# again, and asks the REST API about it. The run stays held while you look.
+
+# %%
+run = lab.trigger("lookups")
+pool = lab.rest("GET", "/pools/api_inventory_shared").json()
+{field: value for field, value in pool.items() if field.endswith("slots")}
+
+# %%
+lab.ui()
+
+# %% [markdown]
+# In the UI, open **Admin → Pools**, and find the bar of `api_inventory_shared`. Compare that page and the fields above with the
+# metrics in Prometheus. Which number shows the backlog?
+
+# %% [markdown] folded=true
+# ![Airflow's page Pools. The pool api_inventory_shared is full of running tasks, and two more tasks are scheduled.](../lessons/12_monitoring/images/pools.png)
 #
+# The UI shows the backlog under the bar, as **Scheduled**. The same number is `scheduled_slots` in the REST API and in the metrics.
+# The REST API also has two fields that have no metric: `slots` is the
+# [pool's](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) size, and `occupied_slots` is what
+# the scheduler counts as taken.
+#
+# When an alert on a backlog pages you, open this page first. Then run [`dag-triage why`](../triage/README.md), which names the DAGs that hold the slots.
+
+# %% [markdown]
+# When you have looked, stop the run.
+
+# %%
+run.stop()
+
+# %% [markdown]
 # ## 2. A scheduler that is stuck
 #
-# Someone's migration script locks a table that the scheduler needs, for ten seconds. Two rules watch the loop.
+# A migration script locks a table that the scheduler needs, and keeps the lock for ten seconds. Two alert rules monitor the scheduler.
 
 # %%
 show_rules("SchedulerSilent", "SchedulerLoopSlow")
 
 # %% [markdown]
-# A timer arrives as counters: of all loops, and of those that took at most (`le`) 7.5 seconds. If the first grew more than the second, a loop was slow.
-#
-# **Predict.** Which fires first?
-#
-# <details><summary>Answer</summary>
-#
-# `SchedulerSilent`. The alert on slow loops fires only when the trouble is over.
-#
-# </details>
+# `SchedulerSilent` reads a counter of the scheduler's heartbeats. `SchedulerLoopSlow` reads a timer of the scheduler's loop. The exporter
+# turns a timer into counters. `…_count` counts all loops, and `…_bucket{le="7.5"}` counts the loops that took 7.5 seconds or less.
+# If the first counter increased more than the second, a loop was slow.
+
+# %%
+lab.predict("during_the_lock")
 
 # %% anchor="stuck-scheduler"
 BOTH = ["SchedulerSilent", "SchedulerLoopSlow"]
+LOOPS = "airflow_scheduler_loop_seconds_count"
+recorder = Recorder(BOTH, {"loops so far": f"{LOOPS} - {metric(LOOPS)}"})
+recorder.wait(seconds=1)
 
-
-def loop():
-    return {
-        "loops so far": metric("airflow_scheduler_loop_seconds_count")
-    } | lab.prometheus.alerts()
-
-
-before = lab.watch(loop, until=lambda r: all(r[name] == "inactive" for name in BOTH))
-before = pd.concat([before.tail(1), lab.watch(loop, seconds=1)])
 with lab.hold_lock("LOCK TABLE slot_pool IN EXCLUSIVE MODE"):
-    locked = lab.clock()
-    during = lab.watch(loop, until=lambda r: r[BOTH[0]] == "firing" and lab.clock() > locked + 10)
-released = lab.clock()
-after = pd.concat(
-    [
-        lab.watch(loop, until=lambda r: r["SchedulerLoopSlow"] == "firing"),
-        lab.watch(loop, until=lambda r: all(r[name] == "inactive" for name in BOTH)),
-        lab.watch(loop, seconds=1),
-    ]
-)
+    recorder.mark("table locked")
+    recorder.wait(seconds=10)
+    recorder.wait_until_any_fires()
+    fired = recorder.fired(BOTH, since="table locked")
+recorder.mark("lock released")
+recorder.wait_until_each_has_fired()
+recorder.wait_until_clear()
 
-readings = pd.concat([before, during, after])
-readings["loops so far"] -= readings["loops so far"].iloc[0]
-print("SchedulerLoopSlow while the scheduler was stuck:", set(during.SchedulerLoopSlow))
-summary(readings, *BOTH)
-lab.chart(
-    readings,
-    title="A loop reports its duration only when it ends, so alert on silence too",
-    panels={"loops so far": ["loops so far"], "alerts": BOTH},
-    marks={"table locked": locked, "released": released},
-)
+recorder.report("When does each alert fire?", {"loops so far": ["loops so far"]})
+lab.explain("during_the_lock", fired)
+
+# %% [markdown] explains="during_the_lock"
+# In the plot, the count of loops is flat while the table is locked. `SchedulerLoopSlow` fires after the lock is released, when the
+# problem is already over.
+#
+# A stuck process sends no metrics, so it cannot report that it is stuck. The pools' gauges did not change either. So you always need
+# an alert on a counter that has **stopped**. The rule's `absent` covers the case in which the exporter is down too.
+#
+# `SchedulerSilent` has two limits:
+#
+# - Two schedulers add to the same counter. So the alert fires only when both have stopped.
+# - The alert does not detect the advisory lock of lab 10, because the loop and the heartbeats continued under that lock. `PoolBacklogGrowing`
+#   detects that problem only while new work arrives. For a backlog that does not grow, you need a **canary DAG**: a tiny DAG that runs
+#   every few minutes, with an alert if it is late.
 
 # %% [markdown]
-# A stuck process sends nothing, and that includes the news that it is stuck. The pools' gauges were frozen too. So the one alert that you cannot do without is on a counter that has **stopped**, with `absent` for when the bridge is gone as well.
-#
-# With two schedulers, both add to this counter, so it fires only when both are silent. And it would miss the lock of lab 10, under which the loop kept turning. `PoolBacklogGrowing` catches that only while new work keeps arriving. A backlog that stands still takes a canary DAG.
-#
 # ## Exercise 1: utilisation in SQL
 #
-# The metrics lack a pool's size and its `include_deferred`, so an exact figure has to come from the database. This is the query that goes round. Correct it.
+# The metrics do not include a pool's size or its `include_deferred`. So the exact utilisation must come from the database. The
+# query below is often shared, and it has several mistakes. **Correct it.**
 #
-# - **One row for every pool,** with the columns `pool`, `occupied` and `utilisation`.
-# - **`occupied` is what the scheduler counts.** The check holds it against `occupied_slots` in `GET /api/v2/pools`.
-# - **`utilisation` is a fraction,** and NULL for a closed pool (0 slots) or an unlimited one (-1).
+# - **Return one row for every pool,** with the columns `pool`, `occupied` and `utilisation`.
+# - **`occupied` is what the scheduler counts.** The check compares it with `occupied_slots` in `GET /api/v2/pools`.
+# - **`utilisation` is a fraction.** It is NULL for a closed pool (0 slots), and for an unlimited pool (-1).
 #
-# `slot_pool` has `pool`, `slots` and `include_deferred`. `task_instance` has `pool`, `pool_slots` and `state`. The check makes pools and tasks of its own.
+# The table `slot_pool` has the columns `pool`, `slots` and `include_deferred`. The table `task_instance` has `pool`, `pool_slots` and `state`.
+# The check creates its own pools and tasks.
 
 # %% starter="utilisation"
 query = """
@@ -291,13 +392,14 @@ query = """
 """
 
 # %% [markdown] proof="utilisation"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="utilisation" anchor="utilisation-query"
 lab.check("utilisation", answer=query, force=True)
 
 # %% [markdown] answer="utilisation"
-# This is the sum that `airflow.models.pool:Pool.slots_stats` makes. The test of the state belongs in the `ON`, or a pool with no such task loses its row.
+# This query calculates the same sum as `airflow.models.pool:Pool.slots_stats`. The condition on the state must be in the `ON` clause.
+# In a `WHERE` clause, it would remove the row of each pool that has no task in those states.
 
 # %% answer="utilisation"
 query = """
@@ -315,7 +417,7 @@ query = """
 lab.check("utilisation", answer=query)
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("utilisation")
 # lab.sql(query)
 # lab.solution("utilisation")
@@ -323,21 +425,26 @@ lab.check("utilisation", answer=query)
 # %% [markdown]
 # ## Exercise 2: one alert for the whole warehouse
 #
-# Lab 02 split the warehouse into several pools, and lab 01 named each pool after its resource, as in `warehouse_shop_etl`. Write the expression for **one** alert, which fires as soon as the tasks that wait for the warehouse's pools ask for **more than 5 slots in all**.
+# Lab 02 gave the warehouse several pools. As in lab 01, each pool's name begins with its resource, for example `warehouse_shop_etl`.
+# **Write the expression for one alert on the whole warehouse.**
 #
-# It must cover pools that do not exist yet, and leave out those of other resources, such as `api_warehouse_sync`. The check builds three real backlogs, and asks Prometheus.
+# - The alert fires as soon as the tasks that wait for the warehouse's pools need **more than 5 slots in total**.
+# - It also covers warehouse pools that do not exist yet.
+# - It ignores the pools of other resources, such as `api_warehouse_sync`.
+#
+# The check creates three real backlogs, and evaluates your expression in Prometheus for each one.
 
 # %% starter="whole_warehouse"
 expression = 'airflow_pool_queued_slots{pool=~".*warehouse.*"} > 5'
 
 # %% [markdown] proof="whole_warehouse"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="whole_warehouse"
 lab.check("whole_warehouse", answer=expression, force=True)
 
 # %% [markdown] answer="whole_warehouse"
-# Waiting is `scheduled`, the prefix selects the resource, and the sum comes before the comparison.
+# The waiting tasks are in `scheduled_slots`. The prefix `warehouse_` selects the resource. `sum` adds up the pools before the comparison.
 
 # %% answer="whole_warehouse"
 expression = 'sum(airflow_pool_scheduled_slots{pool=~"warehouse_.*"}) > 5'
@@ -346,19 +453,22 @@ expression = 'sum(airflow_pool_scheduled_slots{pool=~"warehouse_.*"}) > 5'
 lab.check("whole_warehouse", answer=expression)
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("whole_warehouse")
 # lab.prometheus.query("airflow_pool_scheduled_slots")
 # lab.solution("whole_warehouse")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, go to **Take to production** and the **Quiz** at the end.
 #
 # # Going further
 #
-# ## 3. Tasks that could run, and no room in the executor
+# ## 3. An alert on a full executor
 #
-# The usual rule is `scheduler.tasks.executable > 0` with `executor.open_slots == 0`. This DAG has 12 tasks for the executor's 12 slots. A second run then adds 12 that must wait.
+# You want an alert when tasks could run, but the executor has no free slot. A common rule for this is `scheduler.tasks.executable > 0`
+# together with `executor.open_slots == 0`. The course has another rule, `ExecutorFull`.
+#
+# The executor here has 12 slots, and this DAG has 12 tasks. So one run fills the executor, and the tasks of a second run must wait.
 
 # %%
 # %%dag dozen
@@ -377,181 +487,230 @@ def dozen():
 
 dozen()
 
-# %% [markdown]
-# **Predict.** What does `scheduler.tasks.executable` say while no task waits, and then while 12 do?
-#
-# <details><summary>Answer</summary>
-#
-# 12 both times. It is the size of the last batch that was queued.
-#
-# </details>
-
+# %%
+lab.predict("executable_gauge")
 
 # %% anchor="executable-gauge"
-def executor():
-    return {
-        "open executor slots": metric("airflow_executor_open_slots"),
-        "tasks.executable": metric("airflow_scheduler_tasks_executable"),
-        "scheduled_slots": metric('airflow_pool_scheduled_slots{pool="default_pool"}'),
-    } | lab.prometheus.alerts()
-
-
+GAUGES = {
+    "open executor slots": "airflow_executor_open_slots",
+    "scheduled_slots": 'airflow_pool_scheduled_slots{pool="default_pool"}',
+    "tasks.executable": "airflow_scheduler_tasks_executable",
+}
 run = lab.trigger("dozen")
-full = lab.watch(executor, until=lambda r: r["open executor slots"] == r["scheduled_slots"] == 0)
-full = pd.concat([full.tail(1), lab.watch(executor, seconds=2)])
-second = lab.clock()
-lab.rest("POST", "/dags/dozen/dagRuns", json={"logical_date": None})
-waiting = lab.watch(executor, until=lambda r: r["ExecutorFull"] == "firing")
-stopped = lab.clock()
-run.stop()
-cleared = lab.watch(executor, until=lambda r: r["ExecutorFull"] == "inactive")
+wait_for_metric(f"sum({GAUGES['open executor slots']}) + sum({GAUGES['scheduled_slots']})", 0)
+recorder = Recorder(["ExecutorFull"], GAUGES)
+recorder.wait(seconds=2)
+one_run = recorder.latest
 
-readings = pd.concat([full, waiting, cleared, lab.watch(executor, seconds=1)])
-show_rules("ExecutorFull")
-summary(readings, "ExecutorFull")
-lab.chart(
-    readings,
-    title="tasks.executable freezes when the executor is full; scheduled_slots does not",
-    panels={
-        "slots": ["open executor slots", "scheduled_slots"],
-        "tasks.executable": ["tasks.executable"],
-        "alert": ["ExecutorFull"],
-    },
-    marks={"a second run": second, "runs stopped": stopped},
+recorder.mark("a second run")
+add_run("dozen")
+recorder.wait_until_firing("ExecutorFull")
+two_runs = recorder.latest
+
+recorder.mark("runs stopped")
+run.stop()
+recorder.wait_until_clear()
+
+print(pd.DataFrame({"one run": one_run, "two runs": two_runs}).loc[list(GAUGES)], end="\n\n")
+recorder.report(
+    "What do the gauges show with one run, and with two?",
+    {"slots": ["open executor slots", "scheduled_slots"], "tasks.executable": ["tasks.executable"]},
 )
-pd.DataFrame([full.iloc[-1], waiting.iloc[-1]], ["one run", "two runs"]).iloc[:, :3]
+lab.explain("executable_gauge", one_run["tasks.executable"])
+
+# %% [markdown] explains="executable_gauge"
+# In the plot, `tasks.executable` is the same with no task waiting and with 12 tasks waiting. Only `scheduled_slots` shows the difference.
+#
+# The scheduler sets the gauge inside its critical section, the step in which it queues tasks. It skips that step when its executor is full.
+# So the common rule also fires for an executor that is only busy, with no task waiting.
 
 # %% [markdown]
-# The gauge is set inside the critical section, and the scheduler skips that when its executor is full. So the usual rule fires for an executor that is merely busy. The course's rule asks for tasks that wait in a pool with room.
+# This is the course's rule:
+
+# %%
+show_rules("ExecutorFull")
+
+# %% [markdown] folded=true
+# The first two lines mean that the running tasks have reached `parallelism`. With one executor, `open_slots <= 0` means the same. But several
+# executors share one `parallelism`, and each of them reports its open slots as if it were the only executor. See
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._critical_section_enqueue_task_instances`. So the rule adds up the running tasks of all executors.
 #
-# Its first half means that the running tasks have reached `parallelism`. With one executor, `open_slots <= 0` says the same. But several executors share that limit, while each one reports open slots as if it were alone:
-# see `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._critical_section_enqueue_task_instances`. So the rule adds them up.
+# The last line of the expression means that tasks are waiting in a pool that has open slots.
 #
-# Neither can fire on the LocalExecutor of Airflow 3.3.2, which never looks full, as lab 01 found. There, alert on `queued_slots` staying above zero. That also catches lab 11's queue without a worker.
+# Neither this rule nor the common rule can fire on the LocalExecutor of Airflow 3.3.2. As lab 01 showed, that executor never reports that it is full.
+# With the LocalExecutor, alert when `queued_slots` stays above zero. That alert also detects lab 11's queue that no Celery worker serves.
+
+# %% [markdown]
+# ## 4. Slow and broken DAG files
 #
-# ## 4. A bad deploy
-#
-# The DAG processor sends metrics too, once it has `statsd_on`. This one has a single parser. Six files are healthy, until a deploy makes each wait 3.2 seconds at the top. A second deploy adds a file whose parser dies without a word, like the killed one of lab 09.
-# The rule allows a round of 180 s, to fit lab 09's plan for 5,000 files. For these six files the experiment lowers that to 15 s.
-# It also empties the DAG folder, so to go back to a section, run its `%%dag` cell again.
+# The DAG processor also sends metrics, if it has `statsd_on`. Three rules read them. A **round** is one pass of the DAG processor through its
+# queue of files.
 
 # %%
 show_rules("DagFileSlow", "ParsingRoundSlow", "DagImportErrors")
 
 # %% [markdown]
-# **Predict.** A new file goes to the front of the queue, so the broken one is parsed within seconds. When does `DagImportErrors` become pending?
+# `ParsingRoundSlow` allows a round of 180 s, which fits lab 09's plan for 5,000 files. This experiment has six files, so it lowers the threshold to 15 s.
+# The DAG processor has one parser, and there are three deploys:
 #
-# <details><summary>Answer</summary>
+# 1. Each of the six files gets a wait of 3.2 seconds in its top-level code.
+# 2. A new file is added. Its parser exits with no message, like the parser that was killed in lab 09.
+# 3. All the files are repaired.
 #
-# Not until the round is over. The count of errors is sent once in a round, so slow files delay the news of broken ones.
-#
-# </details>
+# The helper `start_with_healthy_files` empties the DAG folder, writes the six files, and restarts the DAG processor. If you go back to an
+# earlier section, run its `%%dag` cell again. The helper `deploy` writes files with the top-level code that you give it.
 
-# %% anchor="parsing-alerts"
-PARSING = ["DagFileSlow", "ParsingRoundSlow", "DagImportErrors"]
+# %% helper=true
+# Helper: defines deploy() and three more functions for this section. Run it. You need not read it.
+REPORTS = [f"report_{n}" for n in range(6)]
 PARSER = {
     "metrics.statsd_on": True,
     "dag_processor.parsing_processes": 1,
     "dag_processor.min_file_process_interval": 30,
 }
-REPORTS = [f"report_{n}" for n in range(6)]
 
 
 def deploy(names, top_level=""):
     text = "import os, time\nfrom airflow.sdk import DAG\n{}\nd = DAG('{}')"
     lab.dag_folder.write({f"{name}.py": text.format(top_level, name) for name in names})
-    return lab.clock()
 
 
-def parsing():
-    return lab.prometheus.alerts() | {
-        "a round (s)": metric("airflow_dag_processing_total_parse_time"),
-        "DAGs": len(lab.sql("SELECT dag_id FROM dag")),
-    }
+def dags_loaded():
+    return len(lab.sql("SELECT dag_id FROM dag"))
 
 
-lab.services.kill("dag-processor")
-lab.dag_folder.clear()
-deploy(REPORTS)
-lab.services.configure(MONITORED | {"dag-processor": PARSER})
+def start_with_healthy_files():
+    lab.services.kill("dag-processor")
+    lab.dag_folder.clear()
+    deploy(REPORTS)
+    lab.services.configure(MONITORED | {"dag-processor": PARSER})
+    lab.watch(lambda: {"DAGs": dags_loaded()}, until=lambda r: r["DAGs"] == len(REPORTS))
+
+
+def pending_since_round_end(recorder, alert):
+    """Seconds from the end of the round to the alert's first result. Negative if it came first."""
+    readings = recorder.readings.loc[recorder.marks["a broken file"] :]
+    rounds = readings["a round (s)"]
+    ended = readings.index[rounds != rounds.iloc[0]].min()
+    return readings.index[readings[alert] != "inactive"].min() - ended
+
+
+# %%
+lab.predict("import_error_alert")
+
+# %% anchor="parsing-alerts"
+start_with_healthy_files()
 lab.prometheus.load_rules(RULES.replace("parse_time > 180", "parse_time > 15"), speed=SPEED)
-lab.watch(parsing, until=lambda r: r["DAGs"] == 6)
+PARSING = ["DagFileSlow", "ParsingRoundSlow", "DagImportErrors"]
+recorder = Recorder(PARSING, {"a round (s)": "airflow_dag_processing_total_parse_time"})
+recorder.wait(seconds=1)
 
-parts = [lab.watch(parsing, seconds=1)]
-deployed = deploy(REPORTS, "time.sleep(3.2)")
-parts.append(lab.watch(parsing, until=lambda r: r["DagFileSlow"] == "firing"))
-broken = deploy(["broken"], "os._exit(1)")
-parts.append(lab.watch(parsing, until=lambda r: r[PARSING[1]] == r[PARSING[2]] == "firing"))
-repaired = deploy(["broken"])
-parts.append(lab.watch(parsing, until=lambda r: r["DAGs"] == 7))
+deploy(REPORTS, "time.sleep(3.2)")
+recorder.mark("slow files")
+recorder.wait_until_firing("DagFileSlow")
+
+deploy(["broken"], "os._exit(1)")
+recorder.mark("a broken file")
+recorder.wait_until_firing("ParsingRoundSlow", "DagImportErrors")
+
+deploy(["broken"])
+recorder.mark("repair")
+recorder.wait(until=lambda _: dags_loaded() == 7)
 deploy(REPORTS)
-parts.append(lab.watch(parsing, until=lambda r: all(r[name] == "inactive" for name in PARSING)))
+recorder.wait_until_clear()
 
-readings = pd.concat([*parts, lab.watch(parsing, seconds=1)])
-summary(readings, *PARSING)
-lab.chart(
-    readings,
-    title="A slow file shows at once; the round and its errors, only when the round ends",
-    panels={"a round (s)": ["a round (s)"], "alerts": PARSING},
+recorder.report(
+    "How soon after each deploy does an alert react?",
+    {"a round (s)": ["a round (s)"]},
     limits={"a round (s)": 15},
-    marks={"slow files": deployed, "a broken one": broken, "repaired": repaired},
 )
+lab.explain("import_error_alert", pending_since_round_end(recorder, "DagImportErrors"))
+
+# %% [markdown] explains="import_error_alert"
+# In the plot, `DagFileSlow` fires as soon as the first slow file has been parsed, because a file's parse time is sent after each parse. The other two
+# alerts become pending together, when the duration of the round is sent.
+#
+# These rules depend on three details:
+#
+# - **The metrics' names do not begin with `scheduler.`** They are `dag_processing.import_errors`, `dag_processing.total_parse_time` and `dag_processing.last_duration`.
+# - **`total_parse_time` is not a sum.** It is the time until the last file in the queue was given to a parser, so more parsers make it shorter. One edited
+#   file can be a whole round, and such a short round resets the alert. The plot shows this drop after the repair.
+# - **`last_duration` has the wrong unit in 3.3.2.** `airflow.dag_processing.manager:process_parse_results` sends seconds in a timer, and StatsD reads a timer
+#   as milliseconds. So the mapping needs `scale: 1000`. Without it, a parse of 3 seconds appears as 0.003 seconds.
 
 # %% [markdown]
-# Three details decide whether these rules work.
-#
-# - **The names have no `scheduler.` in front.** They are `dag_processing.import_errors`, `dag_processing.total_parse_time` and `dag_processing.last_duration`.
-# - **`total_parse_time` is no sum.** It is the time until the last file in the queue was handed to a parser, so more parsers shorten it. One edited file can be a round by itself, which resets the alert: see the drop after the repair.
-# - **`last_duration` has the wrong unit in 3.3.2.** `airflow.dag_processing.manager:process_parse_results` sends seconds in a timer, which StatsD takes for milliseconds. Unless the mapping has `scale: 1000`, a file of 3 seconds reads as 0.003.
-#
 # ## 5. Test the rules
 #
-# Watching proves that the metrics exist and mean what you think. `promtool` proves the rest, at the real durations and in a moment: it feeds made-up series to the rules. `alerts.test.yml` has cases in which each alert must fire, and cases in
-# which it must not, such as one burst, a closed pool and an unlimited one.
+# An experiment proves that the metrics exist, and that they mean what you think. Prometheus's `promtool` tests the logic of the rules. It gives them
+# invented series, and simulates the real durations, so the test takes only a moment.
+#
+# `alerts.test.yml` has cases in which each alert must fire. It also has cases in which an alert must not fire, such as a single burst of work, a closed pool
+# and an unlimited pool.
 
 # %%
 print(lab.prometheus.test_rules())
 
+# %% [markdown] folded=true
+# You need both kinds of test. A `promtool` test of `CopiedUsedSlots` would pass, because its author would invent a series named `airflow_pool_used_slots`.
+
 # %% [markdown]
-# You need both. A test of `CopiedUsedSlots` would pass, for its author would make up a series of that name.
+# ## 6. With OpenTelemetry
 #
-# ## 6. Under OpenTelemetry
+# With `[metrics] otel_on`, Airflow sends the same metrics to an OpenTelemetry collector, and you need no mapping file. This table comes from reading Airflow's
+# source. It **was not run** here.
 #
-# With `[metrics] otel_on`, Airflow sends the same metrics to a collector, and no mapping file is needed. This table is read from Airflow's source and **was not run** here.
-#
-# | | StatsD, with the course's mapping | OpenTelemetry |
+# | Metric | StatsD, with the course's mapping | OpenTelemetry |
 # |---|---|---|
-# | A pool's backlog | `airflow_pool_scheduled_slots{pool="x"}` | `airflow.pool.scheduled_slots`, with the attribute `pool_name` |
-# | A file's parse | `airflow_dag_file_parse_seconds{file="x"}` | `airflow.dag_processing.last_duration`, with `file_name` and `bundle_name` |
-# | The loop | `airflow_scheduler_loop_seconds` | `airflow.scheduler.scheduler_loop_duration`, a histogram of milliseconds |
-# | The heartbeat | `airflow_scheduler_heartbeats_total` | `airflow.scheduler_heartbeat` |
+# | A pool's slots in one state | `airflow_pool_scheduled_slots{pool="x"}` | `airflow.pool.scheduled_slots`, with the attribute `pool_name` |
+# | A file's parse time | `airflow_dag_file_parse_seconds{file="x"}` | `airflow.dag_processing.last_duration`, with `file_name` and `bundle_name` |
+# | The scheduler's loop | `airflow_scheduler_loop_seconds` | `airflow.scheduler.scheduler_loop_duration`, a histogram in milliseconds |
+# | The scheduler's heartbeat | `airflow_scheduler_heartbeats_total` | `airflow.scheduler_heartbeat` |
 #
-# A collector's Prometheus exporter turns the dots into underscores, and may add suffixes, so look at what arrives before you port a rule. Each metric also comes under its old name, with the pool in it, until you turn off
-# `legacy_names_on`. With plain StatsD leave that on, for the old name is the only one that says which pool it is.
+# A collector's Prometheus exporter changes the dots to underscores, and it can add suffixes. So look at the names in Prometheus before you port a rule.
 #
+# Airflow also sends each metric under its old name, which contains the pool's name, until you turn off `legacy_names_on`. With plain StatsD, leave that setting on.
+# There, only the old name says which pool a value belongs to.
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Take the files in `docker/monitoring`:** the mapping, the rules and their tests. Run `promtool test rules` in CI.
-# - **Set `ParsingRoundSlow` from your own round,** at about one and a half times its normal length.
-# - **Cause each alert once,** in staging, and again after each upgrade. Names and units change.
-# - **Page on a backlog that grows and on silence.** A full pool is worth a ticket.
-# - **Name pools by their resource,** so that one expression covers them all.
-# - **Alert on what users feel, too:** a canary DAG, and a deadline on the DAGs that matter.
+# - **Copy the files in `docker/monitoring`:** the mapping, the rules and their tests. Run `promtool test rules` in CI.
+# - **Set the threshold of `ParsingRoundSlow`** to about one and a half times your normal round of parsing.
+# - **Make each alert fire once** in staging, and check that it clears. Repeat this after each upgrade, because names and units change.
+# - **Page on a growing backlog, and on a scheduler whose heartbeats have stopped.** For a full pool, open a ticket.
+# - **Begin each pool's name with its resource.** Then one expression covers all the pools of that resource.
+# - **Also alert on the delays that users notice.** Use a canary DAG, and a
+#   [deadline](https://airflow.apache.org/docs/apache-airflow/stable/howto/deadline-alerts.html) on each important DAG.
+#
+# Give these settings to both the scheduler and the DAG processor:
 #
 # ```ini
-# # On the scheduler and the DAG processor alike.
 # [metrics]
 # statsd_on = True
 # statsd_host = statsd-exporter
 # statsd_port = 9125
 # ```
 #
-# **How this lab differs from your installation.** The bridge stands in for `statsd_exporter`, and reads only the part of its format that the file uses. The file was also run on `statsd_exporter` 0.30.0, with sample lines, and gave the same series as the bridge. There is no Alertmanager, so firing pages nobody. Managed services
-# publish these metrics under names of their own.
+# **How this lab differs from your installation.** `metrics-bridge` replaces `statsd_exporter`, and supports only the part of the mapping format that the file
+# uses. The file was also run on `statsd_exporter` 0.30.0 with sample lines, and gave the same series as `metrics-bridge`. The lab has no Alertmanager, so a
+# firing alert pages nobody. Managed Airflow services publish these metrics under their own names.
 #
-# **On Airflow 2** a file's parse time has the right unit, and no bundle in its name. By its source, you need to take the bundle out of that mapping, and remove `scale: 1000`. With one executor, also remove the rule that drops `airflow.executor.*`, because Airflow 2 then sends only those names. Then watch each alert fire again.
+# **On Airflow 2** a file's parse time has the right unit, and its name has no bundle. These steps come from reading its source:
 #
-# The last cell puts the services back.
+# 1. In the mapping of the parse time, remove the bundle and `scale: 1000`.
+# 2. If you have one executor, also remove the mapping that drops `airflow.executor.*`. Airflow 2 then sends only those names.
+# 3. Make each alert fire again.
+
+# %% [markdown]
+# The next cell stops Prometheus and Celery, and restores the course's settings.
 
 # %%
 lab.services.configure({})
+
+# %% [markdown]
+# # Quiz
+#
+# This lab ends part 3. Each of these five questions applies a result from labs 09 to 12 to a new situation.
+
+# %%
+lab.quiz()

@@ -53,14 +53,14 @@ def test_a_right_query_passes_in_any_order_and_with_more_columns(given):
     ("given", "words"),
     [
         (LabError("division by zero\nLINE 1"), "Seen: division by zero.\nWanted: the columns"),
-        (result().drop(columns="occupied"), "none of them called `occupied`"),
-        (result()[["pool", "pool", "occupied", "utilisation"]], "2 of them called `pool`"),
+        (result().drop(columns="occupied"), "no columns named `occupied`"),
+        (result()[["pool", "pool", "occupied", "utilisation"]], "2 columns named `pool`"),
         (result(check_mixed=(5, "71%")), "is not a number"),
         (result().query("pool != 'check_empty'"), "0 rows for a pool that no task uses"),
         (result().query("pool != 'default_pool'"), "0 rows for the pool `default_pool`"),
         (pd.concat([result(), result()]), "2 rows for a pool with a running"),
-        (result(check_mixed=(2, 0.29)), "`occupied` differs from the REST API's figure"),
-        (result(check_empty=(None, 0)), "figure for a pool that no task uses"),
+        (result(check_mixed=(2, 0.29)), "`occupied` differs from the REST API's `occupied_slots`"),
+        (result(check_empty=(None, 0)), "`occupied_slots` for a pool that no task uses"),
         (result(check_mixed=(5, 0.7)), "a wrong `utilisation` for a pool with a running"),
         (result(check_empty=(0, None)), "a wrong `utilisation` for a pool that no task uses"),
         (result(check_closed=(0, 0)), "a wrong `utilisation` for a closed pool"),
@@ -79,7 +79,7 @@ def test_each_backlog_wants_one_alert_if_more_than_five_slots_wait(backlog):
         for pool, state, slots in backlog.tasks
         if pool.startswith("warehouse_") and state == "scheduled"
     )
-    assert backlog.description.startswith(f"{waiting} slots waited")
+    assert backlog.description.startswith(f"a backlog of {waiting} slots")
     checks.judge_whole_warehouse(alerts(1 if waiting > 5 else 0), backlog)
 
 
@@ -87,11 +87,11 @@ def test_each_backlog_wants_one_alert_if_more_than_five_slots_wait(backlog):
     ("given", "backlog", "finding", "words"),
     [
         (None, OVER, Inconclusive, "did not reach Prometheus"),
-        (LabError("parse error"), OVER, NotYet, "parse error\nWanted: an expression as it would"),
-        (alerts(0), OVER, NotYet, "0 alerts when 6 slots waited in three"),
-        (alerts(3), OVER, NotYet, "3 alerts when 6 slots waited in three"),
-        (alerts(1), AT_THE_LIMIT, NotYet, "1 alerts when 5 slots waited in three"),
-        (alerts(0), IN_ONE_POOL, NotYet, "0 alerts when 40 slots waited in a single"),
+        (LabError("parse error"), OVER, NotYet, "parse error\nWanted: an expression that is valid"),
+        (alerts(0), OVER, NotYet, "0 alerts for a backlog of 6 slots in three"),
+        (alerts(3), OVER, NotYet, "3 alerts for a backlog of 6 slots in three"),
+        (alerts(1), AT_THE_LIMIT, NotYet, "1 alert for a backlog of 5 slots in three"),
+        (alerts(0), IN_ONE_POOL, NotYet, "0 alerts for a backlog of 40 slots in a single"),
     ],
 )
 def test_an_expression_that_does_not_pass_is_told_why(given, backlog, finding, words):
