@@ -17,7 +17,7 @@ _INTENDED = {
     "dag_processor.parsing_processes": ("6", "how many files are parsed at once"),
     "dag_processor.min_file_process_interval": ("120", "how often a file is parsed"),
     "dag_processor.refresh_interval": ("60", "how often the folder is scanned"),
-    "scheduler.task_instance_heartbeat_timeout": ("900", "how long a task may be silent"),
+    "scheduler.task_instance_heartbeat_timeout": ("900", "the timeout for a task's heartbeat"),
     "core.max_active_tasks_per_dag": ("8", "the default of `max_active_tasks`"),
     "core.parallelism": ("48", "the executor's slots"),
 }
@@ -39,7 +39,7 @@ def judge_same_protection(record: Record, skus: Sequence[str]) -> str:
     if any(each.pool == "default_pool" and each.slots == BUDGET for each in record.resizes):
         seen += (
             f" But `default_pool` now has {BUDGET} slots, which limits every task of every DAG "
-            "that names no pool. Give the API a pool of its own."
+            "that names no pool. Give the API its own pool."
         )
     return seen
 
@@ -60,8 +60,8 @@ def _listing(context: CheckContext, text: str) -> str | Exception:
 
 def judge_same_settings(listing: str | Exception) -> str:
     if isinstance(listing, Exception):
-        seen = f"this cannot be read: {str(listing).splitlines()[-1].strip()}"
-        raise NotYet(seen=seen, wanted="an airflow.cfg that Airflow 3.3 starts with.")
+        seen = f"the file cannot be read: {str(listing).splitlines()[-1].strip()}"
+        raise NotYet(seen=seen, wanted="an `airflow.cfg` that Airflow 3.3 can read.")
     section, used = "", {}
     for line in listing.splitlines():
         if heading := re.fullmatch(r"\[(\w+)\]", line):
@@ -70,8 +70,8 @@ def judge_same_settings(listing: str | Exception) -> str:
             used[f"{section}.{option[1]}"] = option[2].removesuffix(".0")
     if lost := [what for name, (value, what) in _INTENDED.items() if used.get(name) != value]:
         raise NotYet(
-            seen=f"Airflow 3.3 has another value for {'; '.join(lost)}.",
-            wanted="each of the old file's values is in force.",
+            seen=f"Airflow 3.3 does not use the old file's value for: {'; '.join(lost)}.",
+            wanted="Airflow 3.3 uses every value of the old file.",
         )
     return f"Airflow 3.3 reads all {len(_INTENDED)} values."
 
@@ -94,29 +94,32 @@ EXERCISES = [
         name="same_protection",
         dag_id=DAG_ID,
         procedure=same_protection,
+        minutes=9,
         hints=(
-            "Read the log of the task that fails. It needs nothing from the database that its "
-            "own context does not have: ask for `params`.",
-            "`max_active_tasks` now counts each run by itself. Which limit counts across runs, "
-            "and across both tasks?",
+            "Read the log of the task that fails. That task does not need the database. Its "
+            "context has the same values in `params`.",
+            "On Airflow 3, `max_active_tasks` counts each run separately. Which limit counts the "
+            "tasks of all runs, and both `look_up` and `bestseller`?",
             'Create a pool with `lab.pools.set("api_inventory_shared", 4)`, and name it on '
             "`look_up`.",
         ),
-        lesson="The first fault stopped the run, so any test would have found it. The second "
-        "shows only when runs overlap. A pool means the same on both versions, so add it before "
-        "you upgrade.",
+        lesson="The query made the run fail, so any test would find that problem. The change to "
+        "`max_active_tasks` has an effect only when runs overlap. A pool works in the same way on "
+        "both versions, so add the pool before you upgrade.",
     ),
     TextExercise(
         name="same_settings",
         procedure=same_settings,
+        minutes=6,
         hints=(
-            "Section 4 ran `airflow config lint` on names like these.",
-            "Three go to the section `[dag_processor]`, one of them under a new name. Two more "
-            "are renamed where they are.",
+            "`airflow config lint` gives the new name of each old setting. Section 4 shows how to "
+            "run it.",
+            "Three settings move to the section `[dag_processor]`, and one of those also gets a "
+            "new name. Two other settings get new names, and stay in their sections.",
             "The new names are `refresh_interval`, `task_instance_heartbeat_timeout` and "
             "`max_active_tasks_per_dag`.",
         ),
-        lesson="The values have come across, but not all of their meaning: "
-        "`max_active_tasks_per_dag` now holds for each run, whatever its name says.",
+        lesson="The values are the same as before, but one has a new meaning. Despite its name, "
+        "`max_active_tasks_per_dag` now limits each run separately.",
     ),
 ]

@@ -40,7 +40,7 @@ def run(at_once=4, skus=SKUS, released="settled", **fields):
     ("pools", "ending"),
     [
         ({"default_pool": 128, "api_inventory_shared": 4}, "as they did on Airflow 2."),
-        ({"default_pool": 4}, "Give the API a pool of its own."),
+        ({"default_pool": 4}, "Give the API its own pool."),
     ],
 )
 def test_four_calls_at_once_pass_with_a_warning_if_the_default_pool_limits_them(pools, ending):
@@ -76,18 +76,18 @@ def test_the_old_values_under_their_new_names_pass():
         ("= 6\n", "= 2\n", "how many files are parsed at once"),
         ("= 120", "= 30", "how often a file is parsed"),
         ("= 60.0", "= 60.5", "how often the folder is scanned"),
-        ("[scheduler]", "[core]", "how long a task may be silent"),
+        ("[scheduler]", "[core]", "the timeout for a task's heartbeat"),
         ("[core]", "[api]", "the default of `max_active_tasks`; the executor's slots"),
     ],
 )
 def test_each_lost_value_is_named(old, new, lost):
-    with pytest.raises(NotYet, match=rf"another value for {lost}\.\n"):
+    with pytest.raises(NotYet, match=rf"old file's value for: {lost}\.\n"):
         checks.judge_same_settings(LISTING.replace(old, new))
 
 
 @pytest.mark.parametrize("kind", [LabError, configparser.Error])
 def test_a_refused_file_is_told_the_last_line_of_the_error(kind):
-    with pytest.raises(NotYet, match="this cannot be read: not a number\nWanted: an airflow"):
+    with pytest.raises(NotYet, match="file cannot be read: not a number\nWanted: an `airflow"):
         checks.judge_same_settings(kind("Traceback\n  not a number"))
 
 
