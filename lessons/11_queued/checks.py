@@ -11,7 +11,7 @@ from labkit._evidence.record import Record
 from labkit._polling import ticks
 
 DAG_ID, LONGEST_DELAY = "month_report", 10
-# The scheduler's own stamp is the clock, so a slow scheduler cannot make a delay look too long.
+# This uses the time of the scheduler's last loop, so a slow scheduler cannot lengthen the delay.
 _AFTER_THE_KILL = """
     SELECT ti.try_number > 1 OR ti.state NOT IN ('running', 'up_for_retry') AS settled,
            ti.state = 'up_for_retry'
@@ -19,7 +19,7 @@ _AFTER_THE_KILL = """
     FROM task_instance ti JOIN dag_run USING (dag_id, run_id)
     WHERE (dag_id, run_id, task_id, map_index) = (%s, %s, %s, %s)"""
 
-#: What became of the killed task. "settled" means that it has a second try, or has failed for good.
+#: What happened to the killed task. "settled" means a second try, or a final failure.
 Reaction = Literal["settled", "overdue", "none"]
 
 
@@ -54,10 +54,9 @@ def judge_queue(process: TaskProcess | None) -> TaskProcess:
     """Returns the process, which is the one to kill."""
     if process is None or process.queue != "reports":
         raise NotYet(
-            seen=f"the task was in the queue `{process.queue}`, so the small worker could have "
-            "taken it."
+            seen=f"the task was in the queue `{process.queue}`, so worker-1 could have taken it."
             if process
-            else "the export was not made by a task's own process, so there was none to kill.",
+            else "no task process made the export, so the check had no process to kill.",
             wanted="the task runs on a Celery worker, and only worker-2 can get it.",
         )
     return process
@@ -83,10 +82,10 @@ def judge_delivered(record: Record, day: str) -> str:
             seen="the task was retried after its process was killed, but the run failed."
             if retried
             else "the run failed when the task's process was killed.",
-            wanted="the report is delivered all the same.",
+            wanted="the run succeeds, although the task's process is killed once.",
         )
     judging.require_made_again(record, f"/exports/{day}")
-    return "The task went to worker-2, lost its process, and succeeded at the next try."
+    return "The task ran on worker-2. Its process was killed, and the next try succeeded."
 
 
 EXERCISES = [
@@ -94,13 +93,15 @@ EXERCISES = [
         name="delivered",
         dag_id=DAG_ID,
         procedure=delivered,
+        minutes=7,
         hints=(
-            "Compare the task's `queue` with what the workers serve, letter by letter.",
-            "A killed process runs no `except`. Airflow fails the try from outside. What decides "
-            "whether there is another?",
+            "Compare the task's `queue` with the queues of the Celery workers. Case matters.",
+            "A killed process runs no `except` block, and Airflow fails the try. Which settings "
+            "decide whether there is another try, and when?",
             'Use `queue="reports", retries=2, retry_delay=timedelta(seconds=1)`.',
         ),
-        lesson="Retries are for the machinery as much as for the code, so a task that never "
-        "raises needs them too. If it really is too large, each try will die the same way.",
+        lesson="Retries also protect a task from failures of its machine, so even a task that "
+        "never raises an exception needs them. But if a task always needs too much memory, every "
+        "try will be killed.",
     )
 ]

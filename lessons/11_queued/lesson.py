@@ -1,43 +1,57 @@
 # %% [markdown]
 # # 11 · Stuck in queued
 #
-# **Wednesday, 06:20.** Copperpot outgrew one machine last month, and moved to Celery. This morning the stock lookups are late. Their pool is full, yet the inventory API is idle and so are
-# the workers. The tasks in the pool are all `queued`. Half an hour later they fail, with no log, and without using their retries.
+# **Wednesday, 06:20.** Last month Copperpot became too large for one machine, and moved its tasks to Celery. This morning you are paged:
+# some tasks have been `queued` for 20 minutes. They have no log. The machines that should run them are idle.
 #
-# With the **CeleryExecutor**, the scheduler starts no task itself. It puts a message in a **queue** of a broker, here Redis, and a **worker** on any machine takes it out. (Until now a worker was one process, for one task at a time. A Celery worker is a service with several such processes.) That opens a gap between
-# `queued` and `running`, and a worker can now die while its scheduler lives. All of it is real here: the executor, Redis, and two workers that you will start and kill.
+# With the **CeleryExecutor**, the scheduler does not start tasks itself. These are the new parts:
 #
-# **Core: 45 minutes.** You will:
+# - A **broker** stores messages. Here the broker is Redis. The executor sends one message for each task.
+# - A **queue** is a named list of messages in the broker.
+# - A **Celery worker** is a service, on any machine, that takes messages from queues and runs their tasks. It has several
+#   *worker processes*, and each runs one task at a time. The setting `worker_concurrency` is their number.
 #
-# - say from a task's state which side of the broker its trouble is on;
-# - see a queue that nobody serves use up a pool;
-# - tell a killed task from a dead worker, by the delay and by the log;
-# - repair a task so that it survives.
+# So a task can wait between `queued` and `running`. And a Celery worker can die while the scheduler is alive.
+# In this lab the executor, Redis and two Celery workers are all real.
 #
-# **Going further: 15 minutes.** A scheduler dies, and its tasks do not notice.
+# **Core: 40 minutes.** You will:
+#
+# - find where a task waits, and which limit keeps it there;
+# - send tasks to a queue that no Celery worker serves, and investigate with Airflow's UI and CLI;
+# - kill a task's process and then a Celery worker, and compare the evidence;
+# - fix a task so that it succeeds after a kill.
+#
+# **Going further: 5 minutes.** Kill the scheduler while a Celery worker runs a task.
 
 # %% tags=["parameters"]
-CONCURRENCY = 4  # worker_concurrency. Default: 16.
-PARALLELISM = 10  # Default: 32.
+CONCURRENCY = 4  # worker_concurrency of each Celery worker. Default: 16.
+PARALLELISM = 10  # the scheduler's parallelism. Default: 32.
 
 # %%
-import pandas as pd
-
 import labkit
 
 lab = labkit.start("queued")
 
 CELERY = {"core.executor": "CeleryExecutor", "core.parallelism": PARALLELISM}
+WORKERS = {
+    "worker-1": {"celery.worker_concurrency": CONCURRENCY},
+    "worker-2": {"celery.worker_concurrency": CONCURRENCY, "queues": "default,reports"},
+}
+# Short timeouts for sections 3 and 4, so that you wait seconds and not minutes.
 IMPATIENT = {
     "scheduler.task_queued_timeout": 5,  # default: 600
     "scheduler.task_queued_timeout_check_interval": 0.5,  # default: 120
     "scheduler.task_instance_heartbeat_timeout": 10,  # default: 300
     "scheduler.task_instance_heartbeat_timeout_detection_interval": 1,  # default: 10
 }
-WORKERS = {
-    "worker-1": {"celery.worker_concurrency": CONCURRENCY},
-    "worker-2": {"celery.worker_concurrency": CONCURRENCY, "queues": "default,reports"},
-}
+
+# %% helper=true
+# Helper: defines functions that start Celery and read its state. Run it. You need not read it.
+import pandas as pd
+from IPython.display import display
+
+QUEUE_LINES = "Task stuck in queued.*?requeue|Task requeue attempts.*?failed"
+WORKER_LINES = "Detected a task instance without a heartbeat"
 
 
 def use_celery(*, workers=("worker-1", "worker-2"), scheduler=None):
@@ -56,23 +70,23 @@ def running_tasks():
 
 
 def audit_log(run):
-    """What the UI's Audit Log tab shows of the run's tasks."""
-    query = """SELECT try_number, event FROM log
+    """The UI's Audit Log for the run's tasks. For a mapped task, only its first instance."""
+    query = """SELECT task_id, try_number, event FROM log
                WHERE run_id = %s AND task_id IS NOT NULL AND map_index < 1 ORDER BY dttm"""
     return lab.sql(query, [run.tries.run_id[0]])
 
 
-def logged(service, run, pattern):
-    """The matching part of each of a service's log lines about this run."""
-    lines = pd.Series(lab.logs(service).splitlines())
+def search_scheduler_log(run, pattern):
+    """Prints the matching part of each log line about this run."""
+    lines = pd.Series(lab.logs("scheduler").splitlines())
     ours = lines[lines.str.contains(run.tries.run_id[0], regex=False)]
     print(*ours.str.extract(f"({pattern})")[0].dropna().unique(), sep="\n")
 
 
 # %% [markdown]
-# ## 1. `scheduled` or `queued`
+# ## 1. Where do the tasks wait?
 #
-# The experiment starts Redis and one worker of 4 processes, and restarts the scheduler with the CeleryExecutor and a low `parallelism`. That takes a quarter of a minute. Then it runs these twelve tasks.
+# The first experiment has one Celery worker with 4 worker processes, and a scheduler with a low `parallelism`. It runs these twelve tasks.
 
 # %%
 # %%dag twelve_lookups
@@ -91,65 +105,98 @@ def twelve_lookups():
 
 twelve_lookups()
 
-# %% [markdown] assumes=["PARALLELISM"]
-# **Predict.** With a `parallelism` of 10, how many of the twelve tasks are `running`, `queued` and `scheduled`?
-#
-# <details><summary>Answer</summary>
-#
-# Four, six and two. The scheduler queues ten, with no idea how many the workers can take.
-#
-# </details>
+# %%
+lab.predict("queued_tasks")
+
+# %% [markdown]
+# The helper `use_celery` starts Redis and the Celery workers, and restarts the scheduler with the CeleryExecutor. This takes about 15 seconds.
+# The helper `states` counts a run's tasks in each state. After `lab.trigger`, the gate holds the API calls, so no task ends.
 
 # %% anchor="scheduled-or-queued"
 use_celery(workers=["worker-1"])
 run = lab.trigger("twelve_lookups")
+
 print(states(run))
 print("messages in Redis:", lab.services.queue_lengths())
-lab.why(run)
+display(lab.why(run))
+lab.explain("queued_tasks", states(run)["queued"])
+
+# %% [markdown] explains="queued_tasks"
+# Each queued task is one message in Redis. At work, the Redis command `LLEN default` counts the messages in the queue `default`.
+#
+# Here `parallelism` is a real limit. The CeleryExecutor counts every task that it has sent and that has not ended. The LocalExecutor in lab 01 did not.
 
 # %% [markdown]
-# The state says where to look.
+# ### Add a second Celery worker
 #
-# | State | Means | Held by | Look at |
-# |---|---|---|---|
-# | `scheduled` | The scheduler has not queued it yet. | a pool, a limit of the DAG or task, `parallelism` | Airflow's settings |
-# | `queued` | It has, and no worker has begun it. | `worker_concurrency`, or no worker at all | the broker and the workers |
-#
-# Each queued task is a message in Redis, where `LLEN default` counts them. And `parallelism` is now a real limit: unlike the LocalExecutor of lab 01, this executor counts all that it has sent out.
-#
-# **Predict.** A second worker joins this same run. What changes? (To see it again, begin with the cell above.)
-#
-# <details><summary>Answer</summary>
-#
-# Four queued tasks start. Whatever is `scheduled` stays so, and no number of workers would move it.
-#
-# </details>
+# The run is still active. Now a second Celery worker joins it. To repeat this experiment, first run the previous code cell again.
+
+
+# %% helper=true
+# Helper: defines add_worker_and_plot(). Run it. You need not read it.
+def add_worker_and_plot(run):
+    def read():
+        return states(run)
+
+    before = lab.watch(read, seconds=1)
+    added = lab.clock()
+    use_celery()
+    ready = lab.clock()
+    after = lab.watch(read, until=lambda r: r["running"] >= 2 * CONCURRENCY or not r["queued"])
+    run.settle()
+    table = pd.concat([before, after, lab.watch(read, seconds=2)])
+    changes = (f"{name} {table[name].iloc[0]} → {table[name].iloc[-1]}" for name in table)
+    lab.chart(
+        table,
+        title=f"With a second Celery worker: {', '.join(changes)}",
+        panels={"tasks": list(table)},
+        marks={"worker-2 is started": added, "ready": ready},
+    )
+
+
+# %%
+lab.predict("with_a_second_worker")
+
+# %% [markdown]
+# The helper `add_worker_and_plot` starts worker-2, and plots the states of the tasks until they stop changing.
 
 # %% anchor="second-worker"
-one_worker = lab.watch(lambda: states(run), seconds=1)
-added = lab.clock()
-use_celery()
-ready = lab.clock()
-two_workers = lab.watch(lambda: states(run), until=lambda r: r["running"] == 2 * CONCURRENCY)
-run.settle()
-
-print(states(run))
-lab.chart(
-    pd.concat([one_worker, two_workers, lab.watch(lambda: states(run), seconds=2)]),
-    title="Another worker takes queued tasks, and does nothing for scheduled ones",
-    panels={"tasks": ["running", "queued", "scheduled"]},
-    marks={"worker-2 is started": added, "ready": ready},
-)
+add_worker_and_plot(run)
+counts = states(run)
 run.stop()
 
+print(counts)
+lab.explain("with_a_second_worker", counts["scheduled"])
+
+# %% [markdown] explains="with_a_second_worker"
+# In the plot, the `queued` line falls by as much as the `running` line rises. The `scheduled` line does not change.
+# The diagram shows why: each limit applies at a different step.
+#
+# ![A task goes from the scheduler to the executor, to a queue in the broker, and to a Celery worker, which reports to the API server.
+# The task is scheduled until pools, DAG limits and parallelism allow it. It is queued until a Celery worker has a free worker process.
+# Then it is running.](../lessons/11_queued/images/celery_path.svg)
+#
+# Read the diagram from left to right. The top row is the path of one task. The coloured bar is the task's state at each step, and
+# the box below each step names the limit there. So the state tells you where to look:
+#
+# | State | Meaning | Possible causes | Where to look |
+# |---|---|---|---|
+# | `scheduled` | The scheduler has not queued the task. | A pool, a limit of the DAG or the task, or `parallelism`. | Airflow's settings. |
+# | `queued` | The scheduler has queued the task, and no Celery worker has started it. | `worker_concurrency`, or no Celery worker at all. | The broker and the Celery workers. |
+#
+# The number of running tasks cannot exceed either of these two values:
+#
+# - `parallelism` × the number of schedulers;
+# - the sum of `worker_concurrency` over all the Celery workers.
+#
+# If the first value is smaller, more Celery workers do not help. If the first value is much larger, the backlog waits in the broker.
+# There the timeout of section 3 applies to it, although nothing is broken.
+
 # %% [markdown]
-# > running ≤ the smaller of (`parallelism` × schedulers) and (the sum of the workers' `worker_concurrency`)
+# ## 2. One pool, two Celery workers
 #
-# Teams add workers and gain nothing, because the first term is the smaller. The opposite mistake fills the broker, and starts the clock of section 3 on tasks that are only waiting their turn.
-#
-# ## 2. One pool, two workers
-#
-# The workers know nothing of pools, or of each other.
+# A Celery worker knows nothing about pools, and it does not coordinate its tasks with other Celery workers.
+# This experiment has two Celery workers, and a pool that protects the inventory API.
 
 # %%
 use_celery()
@@ -172,31 +219,37 @@ def pooled_lookups():
 
 pooled_lookups()
 
+# %%
+lab.predict("calls_with_two_workers")
+
 # %% [markdown]
-# **Predict.** There are 8 processes and 6 slots. How many calls does the API see at once?
-#
-# <details><summary>Answer</summary>
-#
-# Six.
-#
-# </details>
+# The helper `running_tasks` lists the Celery worker and the process id of each running task.
 
 # %% anchor="pool-across-workers"
 run = lab.trigger("pooled_lookups")
-print("busy workers:", running_tasks().worker.unique().tolist())
+print("busy Celery workers:", running_tasks().worker.unique().tolist())
 run.wait()
+
 print("most calls at once:", run.peak_concurrency)
-run.timeline(limit="api_inventory_shared", title="A pool of 6 holds across two workers of 4")
+run.timeline(limit="api_inventory_shared")
+lab.explain("calls_with_two_workers", run.peak_concurrency)
+
+# %% [markdown] explains="calls_with_two_workers"
+# In the timeline, the other lookups wait in `scheduled`. They do not reach the broker until the pool has a free slot. So a pool works with any
+# executor, and with any number of machines.
+#
+# Use `worker_concurrency` to protect the memory of a Celery worker. Use a pool to protect the API.
 
 # %% [markdown]
-# The pool is settled before a message is sent, so it holds on any executor and any number of machines. `worker_concurrency` protects a worker's memory, and only a pool protects the API.
+# ## 3. A queue with no Celery worker
 #
-# ## 3. A queue that nobody serves
+# A task's `queue` names the queue that gets its message. Each Celery worker is started with a list of the queues that it *serves*, which means
+# that it takes messages from them. Here worker-1 serves `default`, and worker-2 serves `default` and `reports`. See
+# [Queues](https://airflow.apache.org/docs/apache-airflow-providers-celery/stable/celery_executor.html#queues) in the docs of the Celery provider.
 #
-# A task's `queue` names the list in Redis that its message goes to. Each worker is started with the queues that it serves: worker-1 has `default`, and worker-2 has `reports` as well. Nothing checks that a task's
-# queue is one of those. This DAG's author wrote `report`.
+# Airflow does not check that any Celery worker serves a task's queue. The author of this DAG wrote `report` in place of `reports`.
 #
-# `IMPATIENT` shortens two timeouts, so that you need not wait half an hour.
+# The scheduler acts on a task that has been `queued` for longer than `task_queued_timeout`. The settings in `IMPATIENT` reduce this timeout to 5 seconds.
 
 # %%
 use_celery(scheduler=IMPATIENT)
@@ -224,59 +277,117 @@ def misrouted():
 
 misrouted()
 
+
+# %% helper=true
+# Helper: defines follow_and_plot(). Run it. You need not read it.
+def follow_and_plot(run):
+    def read():
+        latest = run.tries.groupby("task_id").state.last()
+        return {
+            "export": latest.get("export"),
+            "look_up": latest.get("look_up"),
+            "slots in use": lab.pools.table().occupied_slots["api_inventory_shared"],
+        }
+
+    def is_over(reading):
+        if reading["export"] == "failed":
+            return reading["look_up"] in ("running", "success", "failed")
+        return reading["export"] in ("running", "success")
+
+    readings = lab.watch(read, until=is_over, every=0.1)
+    run.wait()
+    table = pd.concat([readings, lab.watch(read, seconds=1)])
+    lab.chart(
+        table,
+        title=f"At first, look_up was {table.look_up.iloc[0]}. "
+        f"The exports ended as {table.export.iloc[-1]}",
+        panels={"tasks": ["export", "look_up"], "slots in use": ["slots in use"]},
+        limits={"slots in use": lab.pools.table().slots["api_inventory_shared"]},
+    )
+    return table
+
+
+# %%
+lab.predict("state_of_look_up")
+lab.predict("tries_of_an_export")
+
 # %% [markdown]
-# **Predict.** `look_up` is in the right queue, and all eight processes are idle. Does it run? And what becomes of the exports, with their three retries and a `task_queued_timeout` of 5 seconds?
-#
-# <details><summary>Answer</summary>
-#
-# It waits, because the exports hold both slots of the pool. They fail after three times the timeout, and use no retry.
-#
-# </details>
+# The helper `follow_and_plot` reads the states of the tasks and the use of the pool until the run ends. It plots these readings and returns them.
 
 # %% anchor="unserved-queue"
 run = lab.trigger("misrouted")
-reasons = lab.why(run)
+display(lab.why(run))
+readings = follow_and_plot(run)
 
+lab.explain("state_of_look_up", readings.look_up.iloc[0])
+lab.explain("tries_of_an_export", run.tries.query("task_id == 'export'").try_number.max())
 
-def both():
-    latest = run.tries.groupby("task_id").state.last()
-    return {
-        "export": latest["export"],
-        "look_up": latest["look_up"],
-        "slots taken": lab.pools.table().occupied_slots["api_inventory_shared"],
-    }
-
-
-stuck = lab.watch(both, until=lambda r: r["look_up"] == "running", every=0.1)
-run.wait()
-lab.chart(
-    pd.concat([stuck, lab.watch(both, seconds=1)]),
-    title="Two tasks that can never start keep the pool full until they are failed",
-    panels={"tasks": ["export", "look_up"], "slots taken": ["slots taken"]},
-    limits={"slots taken": 2},
-)
-reasons
-
-# %% anchor="stuck-in-queued"
-logged("scheduler", run, "Task stuck in queued.*?requeue|Task requeue attempts.*?failed")
-audit_log(run).head(3)
+# %% [markdown] explains="tries_of_an_export"
+# This explains the incident. In the plot, the pool is full although no task is running. Each queued task also counts against `parallelism`.
+# So a misspelled queue in one DAG can cause starvation in other DAGs.
+#
+# At each timeout, the scheduler calls `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._maybe_requeue_stuck_ti`:
+#
+# - The first two times, it sets the task back to `scheduled`, and the task is queued again. This helps if the broker has lost the message.
+#   The pool slot is free for a moment, which your plot may show. But the exports have the higher priority, so they get the slots again.
+# - The third time, it sets the task to `failed`. The task has no log, because no process ever ran it.
+#
+# With the default timeout of 10 minutes, checked every 2 minutes, this takes 30 to 36 minutes by calculation.
+#
+# The timeout cannot distinguish a missing Celery worker from a normal backlog. A task that waits that long for busy Celery workers fails in the same way.
 
 # %% [markdown]
-# That is the incident. **A task holds its pool slots from the moment it is queued,** and one of the executor's too, so a typo in one DAG starves the others.
+# ### Find it with Airflow's own tools
 #
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._maybe_requeue_stuck_ti` puts the task back to `scheduled`, twice, which helps if the broker has lost its message. That frees its slot for a moment, which the plot may have caught, but the exports' higher priority wins it again. The third time it fails the task outright. It is
-# still try 1, and there is no task log, since no process ever ran. At the defaults, all this takes 30 to 36 minutes.
-#
-# The timeout cannot tell this from a healthy backlog. Tasks that wait that long behind busy workers are failed just the same.
-#
-# Without `lab.why`, compare the task's **Queue** in the UI with the output of `airflow celery list-workers`.
-#
-# ## 4. Two ways to die
-#
-# First the kernel's out-of-memory killer takes one task's process. Then a worker's whole machine goes. The task has a retry.
+# At work you have no `lab.why`. Use these three steps for a task that is `queued` for a long time. The next cell shows the address of the UI.
 
 # %%
-# %%dag fragile
+lab.ui()
+
+# %% [markdown]
+# **Step 1. Find the task's queue.** Open the run of `misrouted`. Choose the task `export`, then one of its instances, then **Details**. Scroll down to the field **Queue**.
+
+# %% [markdown] folded=true
+# The queue is `report`. The field **Hostname** is empty, because no Celery worker ever started the task.
+#
+# ![The Details tab of an instance of export in Airflow's UI. The field Queue has the value report.](../lessons/11_queued/images/task_queue.png)
+
+# %% [markdown]
+# **Step 2. List the queues that the Celery workers serve.** The command asks each Celery worker through the broker, and waits one second for the answers.
+# On a very busy machine an answer can be late, so repeat the command if a Celery worker is missing.
+
+# %% tags=["nbval-ignore-output"]
+print(lab.cli("airflow celery list-workers --output plain", settings=CELERY))
+
+# %% [markdown]
+# If the task's queue is not in this list, no Celery worker can start the task. If it is in the list, check whether those Celery workers are busy.
+# [dag-triage](../triage/README.md) makes this comparison for every waiting task, if you describe each Celery worker with its option `--worker`.
+#
+# **Step 3. Read what the scheduler did.** Open the run's **Audit Log** tab, and search the scheduler's log for the run's id. The helpers `audit_log` and
+# `search_scheduler_log` print the important parts of both.
+
+# %% anchor="stuck-in-queued"
+search_scheduler_log(run, QUEUE_LINES)
+audit_log(run).query("task_id == 'export'").reset_index(drop=True)
+
+# %% [markdown] folded=true
+# Each `stuck in queued reschedule` is one timeout, after which the task was queued again. The event `stuck in queued tries exceeded` is the failure.
+# When a failed task has no log, look for these events first. The UI shows the newest event at the top.
+#
+# ![The Audit Log tab of the run lists the events stuck in queued reschedule and stuck in queued tries
+# exceeded.](../lessons/11_queued/images/audit_log.png)
+
+# %% [markdown]
+# ## 4. A process dies, and a Celery worker dies
+#
+# A worker process acts as the *supervisor* of its task. It starts a child process for your code, and it regularly sends the task's heartbeat to the API server.
+# The task's *heartbeat age* is the time since the last of those heartbeats. The scheduler's limit for this age is
+# `task_instance_heartbeat_timeout`, which is 10 seconds here.
+#
+# You will run this DAG twice, and kill something different each time. Its task has one retry.
+
+# %%
+# %%dag day_export
 from datetime import timedelta
 
 from airflow.providers.http.hooks.http import HttpHook
@@ -284,7 +395,7 @@ from airflow.sdk import dag, task
 
 
 @dag
-def fragile():
+def day_export():
     @task(retries=1, retry_delay=timedelta(0))
     def export():
         HttpHook("GET", "inventory_api").run("/exports/2026-03-01")
@@ -292,82 +403,135 @@ def fragile():
     export()
 
 
-fragile()
+day_export()
+
+# %% helper=true
+# Helper: defines functions that follow a task after a kill. Run it. You need not read it.
+TASK_ROW = """
+    SELECT concat('try ', try_number) AS try, state,
+           date_part('epoch', now() - last_heartbeat_at) AS "heartbeat age (s)"
+    FROM task_instance WHERE run_id = %s"""
+
+
+def watch_task(run, **options):
+    run_id = run.tries.run_id[0]
+    return lab.watch(lambda: lab.sql(TASK_ROW, [run_id]).iloc[0], **options)
+
+
+def watch_after_the_kill(run, before):
+    def has_reacted(reading):
+        is_retried = reading["try"] != "try 1" and run.in_flight
+        return is_retried or reading["state"] in ("failed", "success")
+
+    return pd.concat([before, watch_task(run, until=has_reacted)])
+
+
+def highest_age(readings):
+    """The highest heartbeat age at which try 1 still had the state `running`."""
+    first_try = readings[(readings["try"] == "try 1") & (readings.state == "running")]
+    return first_try["heartbeat age (s)"].max()
+
+
+def plot_task(run, readings, killed):
+    lab.chart(
+        pd.concat([readings, watch_task(run, seconds=1)]),
+        title=f"Try 1 had the state running up to a heartbeat age of {highest_age(readings):.0f} s",
+        panels={"the task's row": ["try", "state"], "heartbeat age (s)": ["heartbeat age (s)"]},
+        limits={"heartbeat age (s)": IMPATIENT["scheduler.task_instance_heartbeat_timeout"]},
+        marks={"Celery worker killed": killed},
+    )
+
+
+def last_log_line(run):
+    path = f"/dags/day_export/dagRuns/{run.tries.run_id[0]}/taskInstances/export/logs/1"
+    return lab.rest("GET", path).json()["content"][-1]["event"].partition(" For more")[0]
+
 
 # %% [markdown]
-# **Predict.** A task sends heartbeats, and the scheduler gives up on it after 10 seconds without one. How long does each death take to be noticed?
+# ### Kill the task's process
 #
-# <details><summary>Answer</summary>
-#
-# The process: at once, for its supervisor sees it go. The worker: the whole ten seconds.
-#
-# </details>
+# First, send SIGKILL to the process that runs your code. The Linux kernel does this when a machine is out of memory.
+
+# %%
+lab.predict("process_killed")
+
+# %% [markdown]
+# The helpers `watch_task` and `watch_after_the_kill` read the task's row until Airflow reacts. `highest_age` gives the highest heartbeat age at which
+# try 1 still had the state `running`. `last_log_line` reads the end of that try's log through the REST API.
 
 # %% anchor="killed-process"
 use_celery(scheduler=IMPATIENT)
-run = lab.trigger("fragile")
+run = lab.trigger("day_export")
 [(worker, pid)] = running_tasks().to_numpy()
+
+before = watch_task(run, seconds=0.5)
 lab.services.kill_process(worker, pid)
+readings = watch_after_the_kill(run, before)
 run.wait()
 
-log = lab.rest(
-    "GET", f"/dags/fragile/dagRuns/{run.tries.run_id[0]}/taskInstances/export/logs/1"
-).json()
-print("the task's log ends:", log["content"][-1]["event"].partition(" For more")[0])
-print("heartbeat timeouts: ", (audit_log(run).event == "heartbeat timeout").sum())
-run.tries[["try_number", "state"]]
+print("the log of try 1 ends with:", last_log_line(run))
+print("heartbeat timeouts:", (audit_log(run).event == "heartbeat timeout").sum())
+print(run.tries[["try_number", "state"]].to_string(index=False))
+lab.explain("process_killed", highest_age(readings))
+
+# %% [markdown] explains="process_killed"
+# The supervisor also wrote the last line of the task's log. The Celery worker's own log has `exit_code=-9`, where 9 is the number of SIGKILL.
+#
+# A process cannot catch SIGKILL. So none of your `except` or `finally` blocks ran. See
+# [Troubleshooting](https://airflow.apache.org/docs/apache-airflow/stable/troubleshooting.html) in Airflow's docs.
 
 # %% [markdown]
-# The supervisor outlived its child, saw the signal, and wrote that line. The worker's own log has `exit_code=-9`. SIGKILL cannot be caught, so none of your `except` or `finally` blocks ran.
+# ### Kill the Celery worker
 #
-# Now kill the supervisor as well, with everything else on its worker.
+# Now kill all the processes of the Celery worker, as if its machine had lost power.
+
+# %%
+lab.predict("worker_killed")
+
+# %% [markdown]
+# The helper `plot_task` plots the readings of the task's row.
 
 # %% anchor="dead-worker"
 use_celery(scheduler=IMPATIENT)
-run = lab.trigger("fragile")
+run = lab.trigger("day_export")
 [(worker, pid)] = running_tasks().to_numpy()
-ROW = """SELECT concat('try ', try_number) AS "the task's row says",
-                date_part('epoch', now() - last_heartbeat_at) AS "silence (s)"
-         FROM task_instance WHERE run_id = %s"""
 
-
-def row():
-    return lab.sql(ROW, [run.tries.run_id[0]]).iloc[0]
-
-
-alive = lab.watch(row, seconds=1)
-killed = lab.clock()
+before, killed = watch_task(run, seconds=1), lab.clock()
 lab.services.kill(worker)
 print("just after the kill:", run.tries.state.tolist(), lab.why(run).limit.tolist())
-dead = lab.watch(row, until=lambda r: r["the task's row says"] == "try 2" and run.in_flight)
-lab.chart(
-    pd.concat([alive, dead, lab.watch(row, seconds=1)]),
-    title="Nobody sees a worker die; the scheduler waits for the heartbeat timeout",
-    limits={"silence (s)": IMPATIENT["scheduler.task_instance_heartbeat_timeout"]},
-    marks={"worker killed": killed},
-)
-
+readings = watch_after_the_kill(run, before)
+plot_task(run, readings, killed)
 run.wait()
-logged("scheduler", run, "Detected a task instance without a heartbeat")
-audit_log(run)
+
+search_scheduler_log(run, WORKER_LINES)
+print(audit_log(run).to_string(index=False))
+lab.explain("worker_killed", highest_age(readings))
+
+# %% [markdown] explains="worker_killed"
+# In the plot, the task's row says `running` until the heartbeat age passes the dashed line. A task that has the state `running` but no process is called a
+# **zombie**. The name comes from Airflow 2, and people still use it. Airflow 3's docs call this a
+# [task instance heartbeat timeout](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#task-instance-heartbeat-timeout).
+#
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._find_task_instances_without_heartbeats` finds zombies. By default this takes five minutes, and
+# the task keeps its slots for all that time. The task's own output stops with no error.
+#
+# In the audit log, `state mismatch` is a result of the heartbeat timeout. It is not a second fault. Its full text is a message that many people search for:
+# `Executor … reported that the task instance … finished with state failed, but the task instance's state attribute is running`.
+#
+# | What died | Who detects it | Delay, by default | What happens to the try | Does it use a retry? |
+# |---|---|---|---|---|
+# | The task's process | Its supervisor | None | It fails. | Yes. |
+# | The Celery worker. The task is a **zombie**. | The scheduler that queued the task | 5 minutes | It fails. | Yes. |
+# | A scheduler with the LocalExecutor (lab 10). The task is an **orphan**. | Any scheduler | Up to 5½ minutes | It is reset, and a new try starts. | It needs none, but it uses one if the task has any. |
 
 # %% [markdown]
-# This is a **zombie**, as Airflow 2 called it and everyone still does: a row that says `running`, with no process. `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._find_task_instances_without_heartbeats` finds it, five minutes later by
-# default, and until then it keeps its slots. Its log just stops. The `state mismatch` is an effect of the timeout and not a second fault. It is the much-searched line `Executor … reported that the task instance … finished with state failed, but the task instance's state attribute is running`.
+# ## Exercise: deliver the monthly report
 #
-# | What died | Who notices | After, by default | The task | Uses a retry |
-# |---|---|---|---|---|
-# | the task's process | its supervisor | no delay | fails | yes |
-# | the worker: a **zombie** | the scheduler that queued it | 5 minutes | fails | yes |
-# | the scheduler, with the LocalExecutor: an **orphan** (lab 10) | any scheduler | up to 5½ minutes | is reset, and runs again | needs none, but spends one |
-# | the scheduler, with Celery: an orphan (section 5) | any scheduler | up to 5½ minutes | is adopted, and goes on | no |
+# The monthly report needs more memory than worker-1 has. Even on worker-2, the kernel sometimes kills it. The check kills the task's process once.
+# **Change the DAG so that:**
 #
-# ## Exercise: the report must be delivered
-#
-# The monthly report needs more memory than worker-1 has, and even on worker-2 it is killed now and then. The check kills its process once.
-#
-# - **Only worker-2 can get the task.** It serves the queues `default` and `reports`, and worker-1 serves `default`.
-# - **The run succeeds,** and waits no more than 10 seconds to try again.
+# - **only worker-2 can get the task.** worker-2 serves the queues `default` and `reports`, and worker-1 serves `default`;
+# - **the run succeeds.** After the kill, the task must not wait more than 10 seconds for its next try.
 
 # %% starter="delivered"
 # %%dag month_report
@@ -387,13 +551,14 @@ def month_report():
 month_report()
 
 # %% [markdown] proof="delivered"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="delivered"
 lab.check("delivered", force=True)
 
 # %% [markdown] answer="delivered"
-# A queue's name must match to the letter. And only a retry can answer a SIGKILL. At work, give it some minutes' delay, so that a worker has time to come back.
+# The name of a queue is case-sensitive, so `Reports` must be `reports`. Your code cannot handle SIGKILL, so the task needs a retry.
+# In production, use a `retry_delay` of some minutes, so that a Celery worker has time to restart.
 
 # %% answer="delivered"
 # %%dag month_report
@@ -418,18 +583,19 @@ month_report()
 lab.check("delivered")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("delivered")
 # lab.solution("delivered")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production** at the end of the lab.
 #
 # # Going further
 #
-# ## 5. Adoption
+# ## 5. The scheduler dies
 #
-# In lab 10, a scheduler's death made its task run twice. Do the same here: kill the scheduler under a running task, and start a new one.
+# In lab 10 you killed a scheduler that used the LocalExecutor. Now repeat that experiment with Celery: kill the scheduler while a task is
+# running, and start a new scheduler. With the settings in `WATCHFUL`, the new scheduler quickly detects that the old one is dead.
 
 # %%
 WATCHFUL = {
@@ -440,13 +606,13 @@ WATCHFUL = {
 use_celery(scheduler=IMPATIENT)
 
 # %%
-# %%dag survivor
+# %%dag night_export
 from airflow.providers.http.hooks.http import HttpHook
 from airflow.sdk import dag, task
 
 
 @dag
-def survivor():
+def night_export():
     @task(retries=0)
     def export():
         HttpHook("GET", "inventory_api").run("/exports/2026-03-01")
@@ -454,64 +620,92 @@ def survivor():
     export()
 
 
-survivor()
+night_export()
+
+
+# %% helper=true
+# Helper: defines scheduler_job() and wait_for_the_new_scheduler(). Run it. You need not read it.
+def scheduler_job():
+    query = "SELECT max(queued_by_job_id) AS job FROM task_instance WHERE state = 'running'"
+    return lab.sql(query).job[0]
+
+
+def wait_for_the_new_scheduler(old_job):
+    lab.watch(lambda: {"job": scheduler_job()}, until=lambda r: r["job"] != old_job)
+    lines = pd.Series(lab.logs("scheduler").splitlines())
+    found = lines.str.extract("(Adopted the .*? executor|Reset the following .*?:)")[0]
+    print(*found.dropna().tail(1))
+
+
+# %%
+lab.predict("tries_with_celery")
 
 # %% [markdown]
-# **Predict.** How many tries are there?
-#
-# <details><summary>Answer</summary>
-#
-# One. The task never depended on the scheduler.
-#
-# </details>
+# The helper `scheduler_job` gives the id of the scheduler job that queued the task. `wait_for_the_new_scheduler` waits until the task no longer
+# belongs to that job, and prints what the new scheduler logged.
 
 # %% anchor="adoption"
-run = lab.trigger("survivor")
-OWNER = "SELECT queued_by_job_id AS job FROM task_instance WHERE state = 'running'"
-first_owner = lab.sql(OWNER).job[0]
+run = lab.trigger("night_export")
+old_job = scheduler_job()
 
 lab.services.kill("scheduler")
 use_celery(scheduler=WATCHFUL)
-lab.watch(lambda: lab.sql(OWNER).iloc[0], until=lambda r: r["job"] != first_owner)
+wait_for_the_new_scheduler(old_job)
 run.wait()
 
-adopted = pd.Series(lab.logs("scheduler").splitlines()).str.extract("(Adopted the .*? executor)")
-print(adopted[0].dropna().iloc[-1])
 print("calls that the API received:", len(run.calls))
-run.tries[["try_number", "state"]]
+print(run.tries[["try_number", "state"]].to_string(index=False))
+lab.explain("tries_with_celery", len(run.tries))
 
-# %% [markdown]
-# The task's heartbeats go to the API server, so it ran on undisturbed. Its row holds Celery's id for it in `external_executor_id`, and with that `airflow.providers.celery.executors.celery_executor:CeleryExecutor.try_adopt_task_instances` takes it over. This
-# is why a scheduler can be redeployed under running tasks on Celery, and not on the LocalExecutor.
+# %% [markdown] explains="tries_with_celery"
+# The task sends its heartbeats to the API server, so it does not need a scheduler while it runs. Its row has Celery's id for the task, in the column `external_executor_id`.
+# With that id, `airflow.providers.celery.executors.celery_executor:CeleryExecutor.try_adopt_task_instances` takes responsibility for the task.
+# This is why you can redeploy a scheduler while tasks run on Celery, but not while they run on the LocalExecutor.
 #
-# A scheduler looks for zombies and stuck tasks only among those that it has queued or adopted. If a scheduler and a worker die together, the zombie is found only after the adoption.
+# So the table in section 4 gets one more row:
 #
+# | What died | Who detects it | Delay, by default | What happens to the try | Does it use a retry? |
+# |---|---|---|---|---|
+# | A scheduler with the CeleryExecutor. The task is an **orphan**. | Any scheduler | Up to 5½ minutes | It is adopted, and it continues. | No. |
+#
+# A scheduler looks for zombies and for stuck tasks only among the tasks that it has queued or adopted. So if a scheduler and a Celery worker die together,
+# the zombie is found only after the adoption.
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Read the state first.** `scheduled` is Airflow's limits. `queued` is the broker and the workers.
-# - **Keep `parallelism` near what the workers can run,** so that a backlog waits in `scheduled`, where priorities apply and no timeout does. If workers scale on the queue's length, allow for the largest fleet.
-# - **Check the names of queues in CI,** and alert on a queue with messages and no consumer.
-# - **Give every task a retry,** and make it safe to repeat. Machines die. A worker that has only lost its network can still be working when the retry starts, so also make it safe to overlap (lab 04, section 6).
-# - **Size `worker_concurrency` from memory:** a worker's, divided by that of its largest task. Send large tasks to a queue of their own.
-# - **Stop a worker with SIGTERM,** and give it time. It then finishes its tasks and takes no more.
-# - **With Redis, set `visibility_timeout` above your longest task.** After that time, by default a day, the broker hands the message to another worker.
+# - **Read the task's state first.** For `scheduled`, look at Airflow's limits. For `queued`, look at the broker and the Celery workers.
+# - **Keep `parallelism` close to the number of tasks that the Celery workers can run.** A backlog then waits in `scheduled`, where priorities apply and there is no timeout.
+#   If the Celery workers scale with the length of the queue, calculate with their maximum number.
+# - **Check the names of queues in CI.** Also alert on a queue that has messages and no Celery worker.
+# - **Give every task a retry, and make it idempotent,** because any machine can fail. A Celery worker that has lost only its network can still be running a try when
+#   the retry starts. So two tries must also be safe when they overlap (lab 04, section 6).
+# - **Calculate `worker_concurrency` from memory.** Divide the memory of the Celery worker by the memory of its largest task. Send large tasks to a separate queue.
+# - **Stop a Celery worker with SIGTERM, and give it enough time.** It then finishes its tasks, and takes no new ones.
+# - **With Redis, set `visibility_timeout` higher than the duration of your longest task.** After that time, the broker gives the message to another Celery worker.
+#   The default is one day.
 #
 # ```ini
 # [core]
 # executor = CeleryExecutor
-# # 2 schedulers × 32 = 4 workers × 16
+# # 2 schedulers × 32 = 4 Celery workers × 16
 # parallelism = 32
 #
 # [celery]
 # worker_concurrency = 16
 # ```
 #
-# **How this lab differs from your installation.** The timeouts were 30 to 120 times shorter than the defaults. The workers share one disk with the scheduler, whereas yours need the DAG files brought to them, and remote logging
-# if a dead worker's logs are to survive. On Kubernetes, `queued` means a pod that has not started, and the same timeout applies.
+# **How this lab differs from your installation.**
 #
-# **On Airflow 2** the log says `Detected zombie job`, and the setting is `scheduler_zombie_task_threshold`. Lab 13 shows that Airflow 3 ignores that name.
+# - The timeouts were 30 to 120 times shorter than the defaults.
+# - Here the Celery workers share one disk with the scheduler. Yours need their own copy of the DAG files. They also need remote logging, or you lose
+#   the logs of a dead Celery worker.
+# - On Kubernetes, `queued` means that the task's pod has not started. The same timeout applies.
 #
-# The last cell puts the services back.
+# **On Airflow 2,** the log line for a zombie is `Detected zombie job`, and the setting is `scheduler_zombie_task_threshold`. Lab 13 shows that Airflow 3 ignores that name.
+
+# %% [markdown]
+# The last cell restores the course's normal services.
 
 # %%
 lab.services.configure({})

@@ -1,4 +1,4 @@
-"""Lab 11's judges, on records and on what became of the task's process."""
+"""Lab 11's judges, on records and on what happened to the task's process."""
 
 from dataclasses import replace
 
@@ -25,14 +25,14 @@ def judge_tries(*states, day=DAY):
 def test_a_prompt_retry_on_the_large_worker_passes():
     assert checks.judge_queue(PROCESS) == PROCESS
     checks.judge_reaction("settled")
-    assert "succeeded at the next try" in judge_tries("failed", "success")
+    assert "the next try succeeded" in judge_tries("failed", "success")
 
 
 @pytest.mark.parametrize(
     ("process", "words"),
     [
-        (replace(PROCESS, queue="default"), "in the queue `default`, so the small worker"),
-        (None, "there was none to kill"),
+        (replace(PROCESS, queue="default"), "in the queue `default`, so worker-1 could"),
+        (None, "had no process to kill"),
     ],
 )
 def test_the_task_must_have_a_process_in_the_right_queue(process, words):
