@@ -34,7 +34,7 @@ lab = labkit.start("tour")
 # | **API server** | Serves the UI and the REST API. Running tasks also report to it, because in Airflow 3 a task has no access to Airflow's database. | There is no UI. Tasks cannot start or report. |
 # | **Triggerer** | Does the waiting for *deferred* tasks, so that they need no worker process while they wait. | Deferred tasks do not resume. |
 # | **Postgres** | Holds the *metadata database*: every DAG, run and task state. | Everything stops. |
-# | **PgBouncer** | Lets Airflow's many connections share a few connections to Postgres. | Everything stops. |
+# | **PgBouncer** | Accepts many connections from Airflow, and serves them with a few connections to Postgres. | Everything stops. |
 # | **The shop's resources** | They are not part of Airflow. The DAGs call an inventory API. Later labs add a warehouse, three databases, and APIs for billing, mail and a supplier's files. | Tasks fail. |
 #
 # The APIs and the warehouse are mocks, and `./labctl status` lists them as `mock-api`. All the other services are
@@ -46,7 +46,7 @@ lab = labkit.start("tour")
 lab.sql("SELECT job_type, state FROM job ORDER BY job_type")
 
 # %% [markdown]
-# The table has three of Airflow's four services. The API server has no row. You check it over HTTP, at
+# The result lists three of Airflow's four services. The API server has no row. You check the API server over HTTP, at
 # `/api/v2/monitor/health`. That endpoint also reports the heartbeats of the other three.
 #
 # On your own installation, also read the column `latest_heartbeat`. A process that is killed cannot update its
@@ -54,11 +54,12 @@ lab.sql("SELECT job_type, state FROM job ORDER BY job_type")
 #
 # ## Write a DAG and run it
 #
-# The notebook does not run a cell that begins with `%%dag`. It saves the rest of the cell as a normal DAG file
-# in Airflow's DAG folder. The cell ends when the DAG processor has parsed that file.
+# When you run a cell that begins with `%%dag`, the notebook does not execute its code. It saves that code as a normal
+# DAG file in Airflow's DAG folder. Then it waits until the DAG processor has parsed that file.
 #
-# This DAG asks the inventory API for the stock of three products, and adds up the answers. The
-# connection `inventory_api` is already defined.
+# This DAG asks the inventory API for the stock of three products, and adds up the answers. The connection `inventory_api` is already defined.
+# `expand` *maps* `look_up` over the products: it creates one *task instance* for each. A call is *in flight* from its
+# request until its response.
 
 # %%
 # %%dag morning_stock
@@ -132,13 +133,13 @@ lab.sql("""
 """)
 
 # %% [markdown]
-# `map_index` numbers the instances of a mapped task. It is -1 for a task that is not mapped.
+# `map_index` identifies each instance of a mapped task. It is -1 for a task that is not mapped.
 # Every task is in a pool, although the DAG names no pool. Lab 01 explains pools.
 #
 # ### In the API's log
 #
-# Airflow's database shows what Airflow did. It does not show the load on the API, so this course measures at the
-# resource too. The API logs each request, with the task that sent it. `run.peak_concurrency` came from this log.
+# Airflow's database shows what Airflow did. It does not show the load on the inventory API, so this course also
+# reads the log of each resource. The API logs each request, with the task that sent it. `run.peak_concurrency` came from this log.
 
 # %%
 run.calls.sort_values("path")[["path", "status", "task_id", "map_index"]].set_index("path")
@@ -146,22 +147,23 @@ run.calls.sort_values("path")[["path", "status", "task_id", "map_index"]].set_in
 # %% [markdown]
 # ## Read a timeline
 #
-# A timeline shows both records on one time axis. Airflow's tasks are above, and the load on the API is below.
-# The API handles requests with its own *API workers*. A stock lookup keeps one API worker busy.
+# A timeline shows the data from Airflow's database and from the API's log on one time axis.
+# Airflow's tasks are above, and the load on the API is below.
+# The inventory API handles requests with its own *API workers*, which are not part of Airflow. A stock lookup keeps one API worker busy.
 
 # %%
 run.timeline()
 
 # %% [markdown]
-# Each bar shows up to three states. When a task is stuck, its state tells you where to look.
+# Each bar is one task instance, and its colours are the states that it had. When a task is stuck, its state tells you where to look.
 #
 # | Colour | Airflow's state | What it means | If the task stays there |
 # |---|---|---|---|
 # | light grey | `scheduled` | The task is ready, and the scheduler has not queued it. | Look for a limit, a paused DAG, or a dead scheduler. |
-# | dark grey, hatched | `queued` | The task has a pool slot, and the executor is starting it. | Look at the executor and its worker processes. |
+# | dark grey, striped | `queued` | The task has a pool slot, and the executor is starting it. | Look at the executor and its worker processes. |
 # | cyan | `running` | Your code is running. | Look at the task's log. |
 #
-# In every lab, a state has its colour from Airflow's UI, sometimes in another shade. The UI uses almost the same
+# In every lab, the plots give each state the same colour as Airflow's UI does, sometimes lighter or darker. The UI uses almost the same
 # grey for `scheduled` and `queued`, so in the UI you must read the name of the state. The plots use other colours
 # for anything that is not a state, such as the load on the API.
 
@@ -169,12 +171,12 @@ run.timeline()
 # One lookup has a long light grey bar. It was waiting because of `max_active_tasks=2`. The bar of `add_up` begins
 # only after the lookups, because a task has no state while it waits for its upstream tasks.
 #
-# **Why did each call take about a second?** Whether short calls overlap depends on chance, so the peak would be
-# different on every laptop. This API therefore has a *gate*. The gate holds each call until the scheduler
+# **Why did each call take about a second?** Short calls overlap only by chance, so the *peak* (the most calls
+# in flight at once) would be different on every laptop. This API therefore has a *gate*. The gate holds each call until the scheduler
 # has started every task that it can. Then it answers all the calls together.
 #
-# The gate does not know your limits. So the peak is the highest that your settings allow. A real API
-# gets that peak on a day when it is slow. In these labs the counts are exact, but the seconds depend on the gate and on your machine.
+# The gate does not know your limits. So the peak is the highest that your settings allow. A real API gets the same peak
+# whenever it responds slowly. In these labs the counts are exact, but the seconds depend on the gate and on your machine.
 
 # %% [markdown]
 # ## Read an import error
@@ -205,7 +207,7 @@ evening_stock()
 # line 15, because `@dag` builds the DAG only when its function is called.
 #
 # No task failed, because no task exists. The error happened in the DAG processor, so no failure
-# callback runs and nobody is paged. You must look for import errors yourself. The UI's home page shows their number,
+# callback runs and nobody is paged. You must look for import errors yourself. The UI's home page shows how many there are,
 # and Airflow's REST API lists them. `lab.rest` sends one request to that API.
 
 # %%
@@ -216,7 +218,7 @@ errors = lab.rest("GET", "/importErrors").json()["import_errors"]
 # If you break the file of a DAG that is already deployed, Airflow marks that DAG as *stale*. A stale DAG gets no
 # new runs, and its current runs make no progress.
 #
-# Now move `retries=2` from `@dag` to `@task`, and run both cells again. The list is then empty.
+# Now move `retries=2` from `@dag` to `@task`, and run the two code cells above again. The list is then empty.
 #
 # ## Exercise: all at once
 #
@@ -288,8 +290,8 @@ lab.check("all_at_once")
 #
 # - *passed*;
 # - *not yet*, with what the check saw and what it wanted;
-# - *not attempted*, if you have not changed the starter;
-# - *inconclusive*, if the run cannot show whether your answer is correct. The message says why.
+# - *not attempted*, if you have not changed the *starter*, which is the code that the exercise gives you;
+# - *inconclusive*, if the run cannot show whether your answer is correct, for example on a very slow machine. The message says why.
 
 # %% [markdown] folded=true
 # ## Take to production
