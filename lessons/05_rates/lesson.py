@@ -12,8 +12,8 @@
 # | **Concurrency limit:** requests at the same time | 5 |
 # | **Rate limit:** requests in a *window* of time | 6 in 10 seconds, so that the runs are short |
 #
-# The API is a mock, but it uses real time, so the seconds differ on each run. The results hold if your machine runs 12 small tasks well
-# within one window. Two idle cores need 2 to 5 seconds. If the first plot goes past 8 seconds, close other programs, because such a slow machine lowers the rate by itself.
+# A window opens with the first request. The API is a mock, but it uses real time, so the seconds differ on each run.
+# On two idle CPU cores, the run in the first plot takes 2 to 5 seconds. If yours takes more than 8, close other programs, because a slow machine changes the results.
 #
 # **Core: 45 minutes.** You will:
 #
@@ -136,7 +136,7 @@ lab.explain("pool_of_one", refused(with_slots[1]))
 # With 5 slots and tasks of 10 seconds, that is 30 requests per minute. With tasks of 1 second, it is 300.
 #
 # **This explains the incident.** The provider had made its API faster. Until then, the slow responses had kept the rate low. A faster machine or
-# a faster scheduler has the same effect. Airflow has no setting for tasks per minute.
+# a faster scheduler has the same effect. Airflow has no setting for tasks per minute. The results of this lab need a machine that can run all 12 tasks within one window.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
@@ -144,10 +144,10 @@ lab.explain("pool_of_one", refused(with_slots[1]))
 # At work you cannot read the provider's log, but you can estimate your rate in Airflow:
 #
 # 1. Follow the last link **Open in Airflow** above, and choose the task `fetch`. `lab.ui()` shows your password.
-# 2. In the list of its task instances, count the **Start Date** values in one window.
+# 2. In the list of its task instances, count how many have a **Start Date** within the same minute.
 # 3. Open a failed instance, and read the error at the end of its log.
 #
-# The REST API can count across all the DAGs that use a pool. This request lists the task instances that started after a given time. At work, also set `start_date_lte`.
+# The REST API can count across all the DAGs that use a pool. This request lists the task instances that started after a given time. At work, also set `start_date_lte` to the end of the window.
 
 # %%
 began = lab.rest("GET", f"/dags/sync/dagRuns/{run.tries.run_id.iloc[0]}").json()["queued_at"]
@@ -196,8 +196,8 @@ plain_retries()
 run = measure("plain retries", "plain_retries")
 
 # %% [markdown] folded=true
-# The run succeeds. But each red bar is a new process, a new log and a refused request, and one short window used many retries.
-# A longer `retry_delay` fixes that, if you know the window. With Airflow's default delay, this run would take 5 minutes.
+# The run succeeds. But each red bar is a new process, a new log and a refused request, and the tasks used many retries to wait for one short window.
+# A longer `retry_delay` fixes that, if you know the window. But with Airflow's default delay of 5 minutes, this short run would take 5 minutes.
 
 # %% [markdown]
 # ### Backoff
@@ -230,7 +230,7 @@ backing_off()
 run = measure("backoff", "backing_off")
 
 # %% [markdown] folded=true
-# The gaps grow, so there are fewer 429s. But backoff only guesses the right time. Its last delay can end long after the API would accept the request again.
+# The gaps grow, so there are fewer 429s. But backoff only guesses the right time. A task can still be waiting long after the next window has opened.
 
 # %% [markdown]
 # ### Sleep, then raise
@@ -281,7 +281,7 @@ lab.explain("refusals_with_sleep", refused(run))
 #
 # Since Airflow 3.3, a task can have a [`retry_policy`](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#retry-policies). Airflow passes the exception
 # to the policy's `evaluate`, in the task's own process. The policy can choose the delay before the next try.
-# The hook's own exception has no headers, so this DAG calls `raise_for_status`, whose exception has them.
+# This policy needs the response's headers, and the hook's own exception does not include them. So the task calls `raise_for_status`, which raises an exception that does.
 
 # %%
 # %%dag with_a_policy
@@ -369,7 +369,7 @@ lab.explain("time_with_pacing", run.calls.start.max() - run.calls.start.min())
 # A retry policy sends the second window's requests as soon as that window opens. Over many windows the difference becomes small, because no method can exceed 6 requests in 10 seconds.
 
 # %% [markdown]
-# **Batching** reduces the number of requests. Like many APIs, this one accepts several ids in one request. Its maximum is 5.
+# **Batching** reduces the number of requests. Like many APIs, this one accepts several ids in one request, up to a maximum of 5.
 
 # %%
 # %%dag batched
@@ -392,7 +392,8 @@ batched()
 run = measure("batching", "batched")
 
 # %% [markdown]
-# The helper `costs_of_the_runs` compares the runs that you have made in sections 2 and 3.
+# The helper `costs_of_the_runs` compares the runs that you have made in sections 2 and 3. The plot shows slot-seconds twice: first the total,
+# and then the part that tries held after they got a 429.
 
 # %%
 costs = costs_of_the_runs()
@@ -407,22 +408,22 @@ lab.plot(costs, title="What does each method cost in 429s, slots and time?")
 # The third panel shows that only "sleep, then raise" waits in its slots after a 429.
 #
 # The other methods hold slots mainly while their processes start. That time depends on the machine, so the order in the first two panels can differ on yours.
-# A slow machine retries less often, but each try holds its slot for longer. In one measurement on two cores with four other busy processes, plain retries got only ten 429s.
+# On a slow machine there are fewer retries, but each try holds its slot for longer. In one measurement on two CPU cores with four other busy processes, plain retries got only ten 429s.
 # They held 55 slot-seconds, and "sleep, then raise" held 61.
 #
 # Choose in this order:
 #
-# 1. **Batch,** if the API allows it. With enough batches you reach the limit again.
+# 1. **Batch,** if the API allows it. If there are many batches, they can still exceed the limit.
 # 2. **Pace** the remaining requests, in a pool of 1 slot. Batching and pacing also work on Airflow 2.
 # 3. **Add a retry policy** or backoff for unexpected 429s, for example when someone else uses your key.
 #
-# One task for many requests has a weakness: its retry starts again from the first customer.
+# A task that makes many requests has a weakness: its retry starts again from the first customer.
 
 # %% [markdown]
 # ## Exercise 1: every customer, once
 #
 # The check passes 18 customers to the DAG `balances`. The API allows **6 requests in 5 seconds.** About every fourth request gets a 503, and succeeds if you send it again.
-# A 503 also counts towards the limit. The provider bills you for each customer that you fetch. Change the DAG so that:
+# A 503 also counts towards the limit. The provider bills you for each customer that you fetch successfully. Change the DAG so that:
 #
 # - **it fetches every customer exactly once,** and the run succeeds;
 # - **it gets at most four 429s;**
@@ -497,7 +498,7 @@ lab.check("every_customer_once")
 # %% [markdown]
 # ## 4. Retrying a write
 #
-# So far, every request was a read. This DAG *charges* four invoices. It has retries, as any call over a network should.
+# So far, every request was a read. This DAG *charges* four invoices. Its task has retries, because any call over a network can fail.
 
 # %%
 # %%dag charge
@@ -573,7 +574,7 @@ dollars = show_charges(lab.run("charge_with_key"))
 #
 # The DAG `collect` sends a key, but finance still reports wrong charges. **Make it charge every invoice exactly once.**
 #
-# The check makes two runs, in which some requests get 502. Between them, it restarts the scheduler and moves the tasks' clock to a later date.
+# The check makes two runs, in which some requests get 502. Between them, it restarts the scheduler, and changes the date that the tasks see to a later one.
 # The second run repeats some invoices of the first run, and adds a new one. One customer really owes the same amount on two invoices.
 
 # %% starter="charge_once"
@@ -654,7 +655,7 @@ lab.check("charge_once")
 # ## 5. The concurrency limit
 #
 # The provider's other limit is 5 concurrent requests. It matters when responses are slow, as they are for monthly reports.
-# The lab holds each request for a report until the scheduler has started every task that it can. The DAG runs twice: with 8 slots, and then with 5.
+# Here, the API's gate (lab 00) delays each report until the scheduler has started every task that it can. The DAG runs twice: with 8 slots, and then with 5.
 
 # %%
 # %%dag reports
@@ -701,7 +702,7 @@ lab.explain("slow_responses", refused(run))
 # %% [markdown]
 # ## 6. Does jitter spread the retries?
 #
-# If clients fail together and wait for the same time, they all retry together. **Jitter** is a varying addition to each delay, which should spread the retries.
+# If clients fail together and wait for the same time, they all retry together. **Jitter** adds a varying amount to each delay, so that the retries happen at different times.
 # Airflow's backoff includes jitter. This DAG has five mapped instances of one task, and five separate tasks. Each fails once, and has a `retry_delay` of 7 seconds.
 
 # %%
@@ -777,7 +778,9 @@ lab.explain("retry_delays", kinds)
 # | Any 4xx other than 429 | fail immediately. For this API, the request is wrong and will be wrong again. |
 # | Anything else, such as a 503, or a 429 without the header | try again after its `retry_delay` of one minute |
 #
-# The check's window is up to 50 minutes long. The check does not wait. It reads the time for which Airflow has planned each next try.
+# A policy can return `RetryDecision.retry(delay=...)`, `RetryDecision.fail()` or `RetryDecision.default()`.
+#
+# In the check, the API's window is up to 50 minutes long. The check does not wait for the retries. It reads their planned times from Airflow.
 
 # %% starter="honour_retry_after"
 lab.pools.set("api_billing_shared", 5)
@@ -1063,7 +1066,7 @@ lab.check("sync_from_scratch")
 # %% [markdown]
 # # Quiz
 #
-# This lab ends part 1. Each of these six questions applies a result from the cores of labs 00 to 05 to a new situation.
+# This lab ends part 1. Each of these six questions applies a result to a new situation. The results are from the cores of labs 00 to 05.
 
 # %%
 lab.quiz()
