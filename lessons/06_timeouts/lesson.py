@@ -2,7 +2,7 @@
 # # 06 · Timeouts and retries
 #
 # **Monday, 09:15.** You are paged, because the supplier's stock file did not arrive. The sensor that waits for this file
-# started at 05:00, and it has a limit of one hour. Everyone expected the page at 06:00. Why was it more than three hours late?
+# started at 05:00, and it has a limit of one hour. Everyone expected the alert at 06:00. Why was it more than three hours late?
 #
 # A *sensor* is a task that waits until a condition is true. These settings decide how long it waits:
 #
@@ -25,8 +25,8 @@
 #
 # **Going further: 15 minutes.** `soft_fail`, `silent_fail` and `never_fail`, backoff, and the longest time that a sensor can wait.
 #
-# The times in this lab are a few seconds. At the defaults, the core's experiments leave at least 3 seconds between a poke and the next limit, so a slow machine does not change a count.
-# For longer experiments, try `POKE = 9`, `TIMEOUT = 60` and `SHORT = 30`. The core's two runs then take more than five minutes. The formulas use your values, but the questions and the text assume the defaults.
+# The next cell sets the times for sections 1 and 2. With these values, each limit comes at least 3 seconds after the poke before it, so a slow machine does not change a count.
+# For longer experiments, try `POKE = 9`, `TIMEOUT = 60` and `SHORT = 30`. The two runs then take more than five minutes in total. The tables of results use your values, but the questions and the text assume the original ones.
 
 # %% tags=["parameters"]
 POKE = 6  # seconds between pokes
@@ -138,7 +138,7 @@ show(run, "timeout_only", limit=TIMEOUT)
 lab.explain("pokes_with_timeout", count(run.pokes, "timeout_only"))
 
 # %% [markdown] explains="pokes_with_timeout"
-# Each dot in the plot is a poke, and the dashed line is the `timeout`. The last dot is to the right of that line.
+# Each dot in the plot is a poke, and the dashed line is the `timeout`. The last dot is to the right of that line. The text counts seconds from the first poke, and the plot counts them from the trigger.
 # `timeout` interrupts nothing. It is an `if` in a loop. This is an outline of `airflow.sdk.bases.sensor:BaseSensorOperator.execute`:
 #
 # ```text
@@ -152,7 +152,7 @@ lab.explain("pokes_with_timeout", count(run.pokes, "timeout_only"))
 #
 # > pokes = ⌈`timeout` ÷ `poke_interval`⌉ + 1
 #
-# The brackets ⌈ ⌉ mean "round up". The division counts the pokes before the limit, including the poke at second 0. The extra poke is the last one.
+# The brackets ⌈ ⌉ mean "round up". The division counts the pokes before the limit, including the poke at second 0. The `+ 1` is the poke after the limit.
 
 # %% [markdown]
 # The next cell shows `shorter` and `longer` from the same run. They have the same `timeout`, and each also has an `execution_timeout`.
@@ -179,7 +179,7 @@ lab.explain("pokes_with_both_limits", count(run.pokes, "shorter"))
 show(run, "timeout_multiple", "execution_timeout_multiple", limit=2 * POKE)
 
 # %% [markdown] folded=true
-# The formulas still hold. Each poke takes a little time, so the poke that seems due exactly at the limit is due just after it. With `timeout`, that poke is the last one. With
+# The formulas are still correct. You might expect the third poke exactly at the limit. But each poke takes a little time, so the third is due just after the limit. With `timeout`, that poke is the last one. With
 # `execution_timeout`, that poke is never made. By the formula, a `timeout` of one hour with a poke every minute gives 61 pokes, if all the pokes together take less than a minute.
 
 # %% [markdown]
@@ -255,7 +255,7 @@ show(run, "gets_errors")
 lab.explain("pokes_with_errors", count(run.pokes, "gets_errors"))
 
 # %% [markdown] explains="pokes_with_errors"
-# The crosses in the plot are separated by `retry_delay` and the time to start a process. The sensor never slept for its `poke_interval`.
+# Each cross in the plot is a poke that got an error. The gap between two crosses is `retry_delay` plus the time to start a process. The sensor never slept for its `poke_interval`.
 #
 # > pokes = tries = `retries` + 1
 #
@@ -283,7 +283,7 @@ lab.explain("tries_with_timeout", count(run.tries, "with_timeout"))
 # Four tries of one hour and three delays of 5 minutes make 4 hours and 15 minutes. Airflow calls `on_failure_callback` only after the last try.
 #
 # - Use **`timeout`** to say how long you want to wait for the file.
-# - Use **`execution_timeout`** to say when a try must be stuck.
+# - Use **`execution_timeout`** to end a try that is stuck.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
@@ -302,7 +302,7 @@ instances = pd.DataFrame(lab.rest("GET", path).json()["task_instances"])
 instances.set_index("task_id").sort_index()[["state", "try_number", "max_tries"]]
 
 # %% [markdown] folded=true
-# A task that has failed with a `try_number` of `max_tries` or less did not use all its retries. The end of its log says why.
+# A task that uses all its retries ends with `try_number` = `max_tries` + 1. If a failed task has a lower number, it did not use them all. The end of its log says why.
 #
 # | The log ends with | Cause |
 # |---|---|
@@ -327,12 +327,12 @@ instances.set_index("task_id").sort_index()[["state", "try_number", "max_tries"]
 # Start at **Poke**. The large box is one try, and the arrows inside it are the *poke loop*. `timeout` acts at one point of that loop, and its arrow goes directly to `failed`.
 # `execution_timeout` can act anywhere in the box. Its arrow and the arrow of an exception go to the *retry loop*, which leads back to a new try.
 #
-# | The poke | Meaning | The sensor waits for | While it waits | The loop ends at |
+# | The poke | Meaning | The sensor waits for | While it waits | The loop is limited by |
 # |---|---|---|---|---|
 # | returns false | The file is not there yet. | `poke_interval` | It is `running`, and holds a worker process. | `timeout` |
 # | raises an exception | Something is broken. | `retry_delay`, and the start of a process | It is `up_for_retry`, and holds nothing. | `retries` |
 #
-# A poke that returns false uses no retry, and calls no callback. One exception ends the try, however much of the `timeout` is left.
+# A poke that returns false uses no retry, and calls no callback. One exception ends the try, even if most of the `timeout` is left.
 # **The next try counts its `timeout` from zero again.**
 
 # %% [markdown]
@@ -384,8 +384,9 @@ lab.check("predict_the_counts", answer=counts)
 # - **for each missing file, it fails between 8 and 15 seconds after its first poke,** with no retry after that;
 # - **its pokes are at least one second apart.**
 #
-# Try retries first, and look at the timeline. `HttpSensor` also has the argument `response_error_codes_allowlist`. It lists the HTTP statuses, as strings, that
-# mean "the file is not there yet". Your list replaces the default list.
+# First try to do it with `retries`, and look at the timeline. The help cell below the check has a line that plots it.
+# `HttpSensor` also has the argument `response_error_codes_allowlist`. It lists the HTTP statuses, as strings, that
+# mean "the file is not there yet". Your list replaces the default list, so it must include every such status.
 
 # %% starter="patient_and_punctual"
 # %%dag careful
@@ -526,8 +527,8 @@ lab.explain("never_fail_and_timeout", states.last().get("timeout-never_fail"))
 # - **`silent_fail`** logs an exception, and treats the poke as false. The sensor in the row `poke_raises` had one try, because it continued to poke until its `timeout`.
 # - **`never_fail`** skips the task at the first exception in a poke. So one dropped connection can skip the day's import, and the run still succeeds.
 #
-# The row `exec_timeout_in_sleep` is the same in all four columns. The flags apply to `execution_timeout` only in an `except` block around the poke, and a sensor
-# spends almost all its time asleep, outside that block. So a sensor with `soft_fail` and `execution_timeout` almost always fails, and is sometimes skipped.
+# The row `exec_timeout_in_sleep` is the same in all four columns. A flag can handle `AirflowTaskTimeout` only during a poke, because the `except` block covers only the poke.
+# But a sensor sleeps for almost all its time. So when `execution_timeout` expires, a sensor with `soft_fail` almost always fails. It is skipped only if it was in a poke at that moment.
 #
 # A skip also skips the downstream tasks, and it does not call `on_failure_callback`. If someone must know about a missing file, use
 # [`on_skipped_callback`](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/callbacks.html).
@@ -535,8 +536,8 @@ lab.explain("never_fail_and_timeout", states.last().get("timeout-never_fail"))
 # %% [markdown]
 # ## 5. Backoff between pokes
 #
-# With `exponential_backoff`, the wait between pokes grows. `max_wait` sets a maximum for that wait. Do not confuse this setting with
-# `retry_exponential_backoff`, which changes the wait between tries.
+# With `exponential_backoff`, the wait between pokes grows. `max_wait` sets a maximum for that wait. `retry_exponential_backoff` is a separate
+# setting, which changes the wait between tries.
 
 # %%
 # %%dag backoff
@@ -591,7 +592,7 @@ run.timeline(tasks=["steady", "backoff", "capped"], limit=18, title="When does e
 lab.explain("first_wait", logged_waits(run, "backoff").get(1))
 
 # %% [markdown] explains="first_wait"
-# In `airflow.sdk.bases.sensor:BaseSensorOperator._get_next_poke_interval`, the range of each wait is twice the range before it: here 2–3, 4–7 and 8–15 seconds.
+# In `airflow.sdk.bases.sensor:BaseSensorOperator._get_next_poke_interval`, each wait comes from a range, and the range doubles each time. Here the first three waits are 2–3, 4–7 and 8–15 seconds.
 # A hash of the start time chooses the value in each range, so your plot differs on each run.
 #
 # The plot shows two more things. No wait of `capped` is longer than its `max_wait`. And with backoff, Airflow shortens the last wait, so the last poke is close to the `timeout`.
@@ -613,8 +614,8 @@ lab.explain("first_wait", logged_waits(run, "backoff").get(1))
 # )
 # ```
 #
-# The file never arrives. The server answers each request immediately, with 404 or 503, in the order that makes the wait longest. **How many minutes can pass from the first poke to the
-# last poke?** Ignore the time that Airflow needs to start a try. The check runs this worst case, with one second for every 5 minutes.
+# The file never arrives. The server answers each request immediately, with 404 or 503, in the order that gives the longest total wait. **How many minutes can pass from the first poke to the
+# last poke?** Ignore the time that Airflow needs to start a try. The check runs this worst case on a shorter scale: one second stands for 5 minutes.
 
 # %% starter="longest_wait"
 longest = {"minutes": 30}
@@ -646,7 +647,7 @@ lab.check("longest_wait", answer=longest)
 #
 # - **Give every sensor a `timeout`.** The default is one week. Lower `[sensors] default_timeout` for the sensors that set none.
 # - **Do not use `execution_timeout` as the deadline,** because Airflow retries the task after it. Use it to end a poke that hangs. In poke mode, set it above `timeout` + `poke_interval`.
-#   See [Timeouts](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#timeouts) in Airflow's docs. Some versions of that page say that `timeout` matters only in reschedule mode, and that a retry does not reset it. This lab's runs in poke mode show otherwise.
+#   See [Timeouts](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#timeouts) in Airflow's docs. Some versions of that page say that `timeout` matters only in reschedule mode, and that a retry does not reset it. This lab's runs show that both statements are false in poke mode.
 # - **Errors and retries multiply the wait,** because each try has a new `timeout`. The worst case is (`retries` + 1) × (`timeout` + `poke_interval`), plus the retry delays. Check `default_args` for retries that you did not expect.
 # - **Decide which errors mean "not there yet",** and return false for those. Let the other errors raise an exception.
 # - **Use `soft_fail` for an optional file.** Avoid `never_fail`.
