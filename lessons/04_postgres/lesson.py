@@ -1,30 +1,22 @@
 # %% [markdown]
 # # 04 · Postgres and PgBouncer
 #
-# **Friday, 02:30.** The nightly job that marks orders as shipped has failed, in a few tasks out of many, and
-# not the same ones as yesterday. The database was hardly working at the time: its CPU never passed 10%.
+# **Friday, 02:30.** A nightly job marks orders as shipped. Tonight it has missed the orders of some customers, and they are not
+# the same customers as yesterday. The database was almost idle: its CPU stayed below 10%.
 #
-# A database runs out of **connections** long before it runs out of work, because each is a process on its server.
-# And every Airflow task is a process too, which opens connections of its own.
+# A database also has a limit on **connections**, because each connection is a process on its server.
+# Every Airflow task is a separate process, and opens its own connections.
 #
-# | Connection id | Leads to | Limit |
-# |---|---|---|
-# | `orders_direct` | the database `orders` | Postgres allows Airflow's role, `orders_etl`, 24 connections |
-# | `orders`, `users`, `analytics` | those databases, through PgBouncer | PgBouncer's `pool_size` for each |
-# | `orders_replica` | a streaming replica of `orders`, through PgBouncer | the same |
+# **Core: 40 minutes.** You will:
 #
-# Everything here is real: Postgres, PgBouncer, the rows and the errors. The tables are tiny, so to make queries
-# overlap as slow ones would, the lab holds each transaction at its first row until the scheduler has started all
-# that it may. Each such round is a **wave**.
+# - run more tasks than the database has connections, with and without PgBouncer;
+# - choose Airflow pools for the reads and writes of a database;
+# - set a timeout for a long query.
 #
-# **Core: 45 minutes.** You will:
+# **Going further: 45 minutes.** Replicas, partitions, tasks with two connections, sessions, Airflow's own connections, and a DAG that you write from an empty cell.
 #
-# - run out of connections, and read the error;
-# - see what PgBouncer turns that error into;
-# - match a pool to PgBouncer, and keep writes from crowding out reads;
-# - see what `execution_timeout` does to a running query, and stop that query.
-#
-# **Going further: 45 minutes.** Replicas, partitions, a deadlock, what transaction pooling breaks, and Airflow's own connections.
+# Postgres, PgBouncer, the rows and the errors are real. The tables are small, so the lab makes the queries overlap. It holds each
+# transaction at its first row, until the scheduler has started every task that it can. Each such round is a **wave**.
 
 # %%
 import pandas as pd
@@ -34,9 +26,10 @@ import labkit
 lab = labkit.start("postgres")
 
 # %% [markdown]
-# ## 1. Out of connections
+# ## 1. More tasks than connections
 #
-# The job has 32 tasks. Each opens one connection, for one `UPDATE`.
+# The Airflow connection `orders_direct` goes directly to the database `orders`. It logs in as the *role* (the Postgres user)
+# `orders_etl`, which has a limit of 24 connections.
 
 # %%
 # %%dag ship_direct
@@ -56,39 +49,45 @@ def ship_direct():
 
 ship_direct()
 
-# %% [markdown]
-# **Predict.** Postgres allows 24. Do the other 8 wait for their turn?
-#
-# <details><summary>Answer</summary>
-#
-# No. Postgres has no queue for connections. It refuses them at once.
-#
-# </details>
-#
-# `run.errors` has the exception from the log of each failed try. We cut it down to the server's own words.
+# %%
+lab.predict("direct_connections")
 
 # %% anchor="out-of-connections"
 run = lab.run("ship_direct")
 
 print(run.tries.state.value_counts().to_dict())
 print(run.errors.error.str.extract("(FATAL: .*)")[0].unique().tolist())
-run.timeline(limit=24, title="Postgres gave 24 tasks a connection, and refused the other 8")
+run.timeline(limit=24)
+lab.explain("direct_connections", (run.tries.state == "failed").sum())
+
+# %% [markdown] explains="direct_connections"
+# The tasks that connect last fail, so they are different each night. Retries would hide the failures, but the job would still reach the limit.
+#
+# This limit protects the shop. Without it, the job could use up `max_connections`, the limit for all clients together.
+# The shop's next connection would then fail with `sorry, too many clients already`.
+#
+# Do not take Airflow's share from the size of the server. Amazon RDS sets the default `max_connections` from the memory: about one for each 9.5 MB, up to 5,000
+# (from its documentation, not measured). That number does not say how many queries the server can run well at once. Run `SHOW max_connections`, and agree on Airflow's share with the database's owner.
 
 # %% [markdown]
-# The tasks that fail are simply those that came last, which is why they differ each night. Retries would hide this, and the
-# owner of the database would still see its limit hit.
+# ### Find it with Airflow's own tools
 #
-# You were lucky in one way. This limit is on Airflow's role alone. Without it, the job would have eaten into
-# `max_connections`, and then it is the *shop's* next connection that gets `sorry, too many clients already`.
+# Open the UI (`lab.ui()` shows the address and the password). Choose **Dags**, then `ship_direct`, and read its **Overview** tab.
+
+# %% [markdown] folded=true
+# Under **Recent Failed Task Logs**, choose **Wrap**, and then **Show Logs**. Find the line with `OperationalError`. The text after `FATAL` is the message from Postgres.
 #
-# Do not size Airflow's share from a table of instance sizes. Amazon RDS sets the default `max_connections` from the instance's memory: about one for each 9.5 MB, up to 5,000
-# (from its documentation; not measured here). That is the limit for all clients together, and it does not say how many queries the server can run well at once. Read yours with `SHOW max_connections`, and agree on Airflow's share with the database's owner.
+# ![The Overview tab of ship_direct, with the log of a failed task. The error says: too many connections for role orders_etl.](../lessons/04_postgres/images/failed_task_log.png)
 #
-# ## 2. Put PgBouncer in front
+# The message names the limit. `for role` means the role's limit, `for database` the database's limit, and `too many clients already` means `max_connections`.
+
+# %% [markdown]
+# ## 2. Connect through PgBouncer
 #
-# PgBouncer accepts hundreds of **client** connections and shares a few **server** connections among them. In
-# *transaction mode*, a client has a server connection only from the start of a transaction to its end. For
-# `orders` it keeps 20 at the most: its `pool_size`. The DAG changes by one word.
+# PgBouncer is a *connection pooler*. It accepts many **client connections**, and shares a few **server connections** to Postgres among them. In
+# *transaction mode*, a client has a server connection only during a transaction. The setting `pool_size` limits the server connections.
+#
+# The Airflow connection `orders` goes through PgBouncer, with a `pool_size` of 20. The job is otherwise the same.
 
 # %%
 # %%dag ship_bounced
@@ -109,7 +108,7 @@ def ship_bounced():
 ship_bounced()
 
 # %% [markdown]
-# A DAG that uses no database starts just after it, as a canary.
+# A second DAG starts just after the job. It uses no database.
 
 # %%
 # %%dag send_receipts
@@ -127,49 +126,47 @@ def send_receipts():
 
 send_receipts()
 
+# %%
+lab.predict("other_dag")
+
 # %% [markdown]
-# **Predict.** No task fails this time. Who pays instead?
-#
-# <details><summary>Answer</summary>
-#
-# The receipts. Twelve tasks wait inside PgBouncer, and each holds one of Airflow's 32 workers while it does.
-#
-# </details>
-#
-# PgBouncer has a console that answers `SHOW` commands. `sv_active` is the server connections in use, and `cl_waiting` is the
-# clients that want one.
+# The next cell takes its readings during the first wave. In PgBouncer's `SHOW POOLS`, `sv_active` counts the server connections in use,
+# and `cl_waiting` counts the clients that wait for one.
 
 # %% anchor="waiting-in-pgbouncer"
 run = lab.trigger("ship_bounced", "send_receipts")
-
 pools = lab.sql("SHOW POOLS", database="pgbouncer")
-print(
-    pools.query("user == 'orders_etl' and database == 'orders'")[
-        ["sv_active", "cl_waiting"]
-    ].to_dict("records")
-)
-lab.why(run)
+orders = pools.query("user == 'orders_etl' and database == 'orders'")
+print(orders[["sv_active", "cl_waiting"]].to_dict("records"))
+print(lab.why(run).set_index("dag_id").detail.to_dict())
+receipts = run.tries.query("dag_id == 'send_receipts'").state.max()
 
-# %% [markdown]
-# Twenty are working, twelve are waiting, and Airflow counts all 32 as running. Let them finish.
-
-# %%
 run.wait()
+print("at the end:", run.state)
+run.timeline(limit=20)
+lab.explain("other_dag", receipts)
 
-print(run.state)
-run.timeline(
-    limit=20, title="PgBouncer turns the failures into 12 waiting clients, each holding a worker"
-)
+# %% [markdown] explains="other_dag"
+# The brown area shows the 12 tasks that wait in PgBouncer. Their bars look like the others, because Airflow shows them all as `running`.
+#
+# The database is safe, but every other DAG is delayed. The wait also has a limit. After `query_wait_timeout`, 120 seconds by default,
+# PgBouncer disconnects the client. So with queries that take minutes, tasks would fail again.
+
+# %% [markdown] folded=true
+# ### All the limits together
+#
+# ![Six nested limits. From the inside: an Airflow pool of 20, PgBouncer's 500 client connections and 20 server connections, the role's 24 connections, the database with no limit, and the server's 100 connections.](../lessons/04_postgres/images/connection_limits.svg)
+#
+# Read the boxes from the inside out: a task must pass limits 1 to 6. A direct connection skips limits 2 and 3. Limit 2 is large, because a client connection to PgBouncer is cheap.
+# The right column says what happens at each limit. The job has reached limit 4 in section 1, and limit 3 in this section.
+#
+# The Airflow pool is the best place to wait, because a task that waits there uses no worker process. The next section adds that pool.
 
 # %% [markdown]
-# The database is safe, and the queue has moved to where it costs the most. In the upper panel nothing tells a
-# waiting task from a working one. And the wait has a limit: after `query_wait_timeout`, 120 seconds by default,
-# PgBouncer disconnects the client. With real queries of some minutes, the failures would be back.
+# ## 3. Add an Airflow pool
 #
-# ## 3. Match a pool to it, then split it
-#
-# Give Airflow a pool of the same size as PgBouncer's, so that tasks wait as rows. Two DAGs share it: 20 writes,
-# and 14 reads that arrive just after them.
+# Give the tasks an [Airflow pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) of 20 slots, the same as PgBouncer's `pool_size`.
+# Two DAGs share the pool.
 
 # %%
 # %%dag ship
@@ -202,28 +199,28 @@ def takings():
 ship()
 takings()
 
+# %%
+lab.predict("reads_in_one_pool")
+
 # %% [markdown]
-# `run.connections` lists who had a connection in each wave, as `pg_stat_activity` and PgBouncer reported it.
+# `run.connections` lists the connections of each wave, from PgBouncer and from Postgres's view `pg_stat_activity`.
 
 # %% anchor="writes-before-reads"
 lab.pools.set("postgres_orders_shared", 20)
 run = lab.run("ship", "takings")
 
 print("clients that waited in PgBouncer:", (run.connections.state == "waiting").sum())
-pd.crosstab(run.connections.task_id, run.connections.wave)
+print(pd.crosstab(run.connections.task_id, run.connections.wave))
+lab.explain("reads_in_one_pool", len(run.connections.query("task_id == 'read' and wave == 1")))
+
+# %% [markdown] explains="reads_in_one_pool"
+# The pool has fixed the problem of section 2: no client waits in PgBouncer. But with 2,000 writes, the reads could wait all night.
+# This is *starvation*. To prevent it, give reads and writes one pool each.
 
 # %% [markdown]
-# Nobody waits in PgBouncer any more. But the writes took all 20 slots, and not one read ran until they were
-# done. With 2,000 writes, that is all night. So give reads and writes a pool each.
+# ### Two pools
 #
-# **Predict.** Could both be 20, so that either can use every connection when the other is idle?
-#
-# <details><summary>Answer</summary>
-#
-# They could, but then the surplus waits in PgBouncer, on workers, and that queue does not tell a read from a write.
-# For reads that *never* wait behind writes, the sizes must add up to 20. Here, 6 and 14.
-#
-# </details>
+# Now run the same two DAGs with two pools. The writes have a pool of 6 slots, and the reads have a pool of 14.
 
 # %%
 # %%dag ship_split
@@ -255,25 +252,32 @@ ship_split()
 takings_split()
 
 # %%
+lab.predict("waves_of_writes")
+
+# %%
 lab.pools.set("postgres_orders_write", 6)
 lab.pools.set("postgres_orders_read", 14)
 run = lab.run("ship_split", "takings_split")
 
 print(pd.crosstab(run.connections.task_id, run.connections.wave))
-run.timeline(limit=20, title="Split into 6 and 14, every read runs in the first wave")
+run.timeline(limit=20)
+lab.explain("waves_of_writes", run.connections.query("task_id == 'write'").wave.nunique())
+
+# %% [markdown] explains="waves_of_writes"
+# All 14 reads ran in the first wave, and more writes would not change that. The right side of the plot shows the cost: 14 connections are unused
+# while writes wait. Writers often compete for locks and for the disk, so fewer writers may not be much slower. Measure that on your database.
+#
+# You could give both pools 20 slots, so that either can use every connection. But when both are busy, the extra tasks wait in PgBouncer, as in section 2.
+# PgBouncer's queue does not distinguish reads from writes. If reads must never wait for writes, the two sizes must add up to `pool_size`.
 
 # %% [markdown]
-# The reads no longer wait, however many writes there are. The price is on the right of the picture: the writes take four
-# waves instead of one, beside 14 connections that nobody is using. Writers often contend for locks and for the disk, so fewer of them
-# may lose you little. That is a thing to measure on your database.
-#
 # ## Exercise 1: a pool for each database
 #
-# `nightly_sync` writes to `users` and to `analytics`. **Let no task wait in PgBouncer, and none wait in Airflow while its
-# database has a connection free.**
+# `nightly_sync` writes to the databases `users` and `analytics`, through PgBouncer. **No task may wait in PgBouncer. No task may wait in Airflow while its
+# database has a free connection.**
 #
-# The check runs a DAG of marketing's beside yours. It reads both databases, in the pools `postgres_users_shared` and
-# `postgres_analytics_shared`. Whoever made those copied the 20 from `orders`. PgBouncer's `SHOW DATABASES` knows better.
+# The check also runs a DAG of the marketing team. That DAG reads both databases, in the pools `postgres_users_shared` and
+# `postgres_analytics_shared`. Someone copied the size of these pools from `orders`. PgBouncer's `SHOW DATABASES` lists the real limits.
 
 # %% starter="pool_per_database"
 lab.pools.set("postgres_users_shared", 20)
@@ -308,13 +312,13 @@ def nightly_sync():
 nightly_sync()
 
 # %% [markdown] proof="pool_per_database"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="pool_per_database"
 lab.check("pool_per_database", force=True)
 
 # %% [markdown] answer="pool_per_database"
-# Each of Airflow's pools takes its size from PgBouncer's, and each task names the pool of the database that it uses.
+# Each Airflow pool gets the size of PgBouncer's pool. Each task names the pool of the database that it uses.
 
 # %% answer="pool_per_database"
 sizes = lab.sql("SHOW DATABASES", database="pgbouncer").set_index("name").pool_size
@@ -354,16 +358,15 @@ nightly_sync()
 lab.check("pool_per_database")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("pool_per_database")
 # lab.check("pool_per_database", force=True).run.timeline()
 # lab.solution("pool_per_database")
 
 # %% [markdown]
-# ## 4. The query that outlives its task
+# ## 4. A long query and a timeout
 #
-# A pool counts tasks, on the understanding that a task's query ends when the task does. This one would take a minute,
-# and the task is allowed two seconds.
+# This query takes a minute. Its task has an [`execution_timeout`](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#timeouts) of 2 seconds, and one retry.
 
 # %%
 # %%dag task_timeout
@@ -385,39 +388,42 @@ def task_timeout():
 task_timeout()
 
 # %% [markdown]
-# **Predict.** Both tries time out, and the run fails. How many copies of the query is Postgres running then: 0, 1 or 2?
-#
-# <details><summary>Answer</summary>
-#
-# Two. Each try hung up without cancelling its query, and Postgres does not notice a hang-up until it has something to say.
-#
-# </details>
+# The helper `run_and_count` runs a DAG, and then counts the queries that Postgres is running.
 
 
-# %% anchor="query-outlives-task"
-def after_the_run(dag_id):
+# %% helper=true
+# Helper: defines run_and_count(). Run it. You need not read it.
+def run_and_count(dag_id):
     run = lab.run(dag_id)
     active = "SELECT pid FROM pg_stat_activity WHERE usename = 'orders_etl' AND state = 'active'"
     pools = lab.sql("SHOW POOLS", database="pgbouncer").query("user == 'orders_etl'")
+    queries = len(lab.sql(active, database="orders"))
 
     print("errors:", run.errors.error.str.replace(r", PID: \d+", "", regex=True).tolist())
-    print("connections in use, says PgBouncer:", pools.sv_active.sum())
-    print("queries running, says Postgres:    ", len(lab.sql(active, database="orders")))
+    print("server connections in use, in PgBouncer:", pools.sv_active.sum())
+    print("queries running, in Postgres:", queries)
+    return queries
 
-
-after_the_run("task_timeout")
-
-# %% [markdown]
-# Airflow has given the slot back, PgBouncer has dropped the connection, and both queries are still running, with whatever
-# locks they hold. **They are now outside both limits,** and each retry adds one. A database that is slow because it is overloaded
-# gets more load for it.
-#
-# `execution_timeout` is a timer inside the task's process, `airflow.sdk.execution_time.timeout:TimeoutPosix`. It raises an
-# exception, and then Airflow calls the operator's **`on_kill()`** method. That is where an operator cancels its remote work. By default the method does nothing,
-# and neither `@task` nor `SQLExecuteQueryOperator` overrides it. This operator does. It has the same query, timeout and retry.
 
 # %%
-# %%dag cancel_on_kill
+lab.predict("after_the_timeout")
+
+# %% anchor="query-outlives-task"
+lab.explain("after_the_timeout", run_and_count("task_timeout"))
+
+# %% [markdown] explains="after_the_timeout"
+# Airflow has freed the pool slot, and PgBouncer has dropped the connection. **Neither limit counts these queries,** and they keep their locks.
+# Each retry adds one more query to a database that may already be overloaded.
+#
+# `execution_timeout` is a timer in the task's process: `airflow.sdk.execution_time.timeout:TimeoutPosix`. It raises an
+# exception, and then Airflow calls the operator's **`on_kill()`** method. By default that method does nothing.
+# Neither `@task` nor `SQLExecuteQueryOperator` overrides it.
+
+# %% [markdown]
+# Now run the same query, timeout and retry with a custom operator.
+
+# %%
+# %%dag own_operator
 from datetime import timedelta
 
 from airflow.providers.postgres.hooks.postgres import PostgresHook
@@ -439,20 +445,23 @@ class SlowReport(BaseOperator):
 
 
 @dag(default_args={"retries": 1, "retry_delay": timedelta(0)})
-def cancel_on_kill():
+def own_operator():
     SlowReport(task_id="slow_report", execution_timeout=timedelta(seconds=2))
 
 
-cancel_on_kill()
+own_operator()
 
 # %% anchor="on-kill"
-after_the_run("cancel_on_kill")
+queries = run_and_count("own_operator")
+
+# %% [markdown] folded=true
+# The errors are the same, but `on_kill` has cancelled both queries. So read an operator's `on_kill` before you rely on `execution_timeout`.
+#
+# `on_kill` also runs when the task gets SIGTERM, for example when you mark it as failed. It cannot run after SIGKILL, or when the machine is lost.
+# A timeout in Postgres works in those cases too.
 
 # %% [markdown]
-# The errors are the same, and no query is left. So what `execution_timeout` stops depends on the operator. Read its `on_kill` before you rely on it.
-#
-# `on_kill` also runs when the task gets SIGTERM, for example when you mark it as failed. It cannot run when the process gets SIGKILL, or when its machine is lost.
-# A limit in the server works in those cases too. To stop a long query, set `statement_timeout` in Postgres.
+# The third version sets Postgres's own timeout, `statement_timeout`.
 
 # %%
 # %%dag server_timeout
@@ -474,21 +483,23 @@ def server_timeout():
 server_timeout()
 
 # %% anchor="statement-timeout"
-after_the_run("server_timeout")
+queries = run_and_count("server_timeout")
+
+# %% [markdown] folded=true
+# Postgres has cancelled both queries. The hook runs a list of statements in one transaction, and `SET LOCAL` lasts only for that
+# transaction. Section 8 shows why that matters with PgBouncer. With `autocommit=True`, each statement is its own transaction, so the
+# setting ends before the query starts.
+#
+# Also keep a longer `execution_timeout`, for a task that hangs outside Postgres.
 
 # %% [markdown]
-# Nothing is left behind. The hook runs a list of statements in one transaction, and `SET LOCAL` lasts for just that
-# transaction, which matters behind PgBouncer: section 8 shows why. (With `autocommit=True` each statement is a transaction, and the
-# limit is gone before the query starts.) Keep `execution_timeout` too, somewhat longer, for the
-# hangs that the server knows nothing of.
+# ## Exercise 2: the runaway query
 #
-# ## Exercise 2: the runaway reconciliation
+# `reconcile(day)` is quick on most days, and takes 2 seconds on the 15th. On the last day of a month it gets a bad query plan, and takes
+# 40 seconds. That is the *runaway query*.
 #
-# `reconcile(day)` is quick on most days, and takes 2 seconds on the 15th. On the last day of a month its plan goes wrong, and it runs
-# for 40. Its author set an `execution_timeout`, and the database's owner is still complaining.
-#
-# **Have every day tried, and the runaway really stopped.** That one task should fail, and all the others
-# succeed. The limit must work even if the task's process is killed, so `on_kill` is not enough. Leave nothing behind in the database, its roles or its connections.
+# **Try every day, and stop the runaway query.** Its task must fail, and all the other tasks must
+# succeed. Your limit must work even if the task's process is killed. Leave no setting in the database, its roles or its connections.
 
 # %% starter="stop_the_runaway"
 # %%dag reconcile_days
@@ -514,13 +525,13 @@ def reconcile_days():
 reconcile_days()
 
 # %% [markdown] proof="stop_the_runaway"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="stop_the_runaway"
 lab.check("stop_the_runaway", force=True)
 
 # %% [markdown] answer="stop_the_runaway"
-# The server's limit is above the slowest good day, and the task's is well above the server's, so that the server's comes first.
+# `statement_timeout` is longer than the slowest normal day. `execution_timeout` is much longer than `statement_timeout`, so Postgres cancels the query first.
 
 # %% answer="stop_the_runaway"
 # %%dag reconcile_days
@@ -550,19 +561,21 @@ reconcile_days()
 lab.check("stop_the_runaway")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("stop_the_runaway")
 # lab.solution("stop_the_runaway")
 
 # %% [markdown]
-# That is the core. If you stop here, read **Take to production** at the end first.
+# This is the end of the core. If you stop here, first read **Take to production** at the end.
 #
 # # Going further
 #
-# ## 5. Send the reads to a replica
+# ## 5. Read from a replica
 #
-# A replica is another server, with connections of its own, so it gets a pool of its own. This DAG changes an order on the
-# primary and then, strictly afterwards, reads it from both servers. It also tries a write on the replica.
+# A *replica* is a second server that copies the changes of the *primary* server. It has its own connections, so it gets its own pool. The Airflow connection `orders_replica`
+# goes through PgBouncer to a streaming replica of `orders`, with a `pool_size` of 20.
+#
+# This DAG changes an order on the primary. After that, it reads the order from both servers. It also tries a write on the replica.
 
 # %%
 # %%dag refund
@@ -597,16 +610,11 @@ def refund():
 refund()
 
 # %% [markdown]
-# A replica falls behind when the primary writes a lot, which is just when Airflow is busy. To make the lag certain, the next cell
-# pauses the replica's replay for the length of the run.
-#
-# **Predict.** Does `read_replica` wait, fail, or succeed?
-#
-# <details><summary>Answer</summary>
-#
-# It succeeds, with the old value. `>>` orders Airflow's tasks. It says nothing about when a change reaches another server.
-#
-# </details>
+# A replica falls behind when the primary writes a lot, for example while Airflow is busy. This delay is the *replication lag*. To make the lag certain, the experiment
+# pauses the replay of changes on the replica during the run.
+
+# %%
+lab.predict("read_on_the_replica")
 
 # %% anchor="stale-replica"
 lab.pools.set("postgres_orders_write", 6)
@@ -617,17 +625,23 @@ try:
 finally:
     lab.sql("SELECT pg_wal_replay_resume()", database="orders_replica")
 
-print(run.errors.set_index("task_id").error.to_dict())
-lab.sql("SELECT task_id, value FROM xcom WHERE run_id = %s ORDER BY 1", [run.tries.run_id[0]])
+xcoms = "SELECT task_id, value FROM xcom WHERE run_id = %s ORDER BY 1"
+returned = dict(lab.sql(xcoms, [run.tries.run_id[0]]).values)
+states = dict(run.tries[["task_id", "state"]].values)
+print("returned:", returned)
+print("errors:", run.errors.set_index("task_id").error.to_dict())
+lab.explain("read_on_the_replica", returned.get("read_replica", states.get("read_replica")))
+
+# %% [markdown] explains="read_on_the_replica"
+# The write on the replica fails with a clear error, so you will notice it. The stale read is more dangerous, because its task succeeds.
+#
+# Use the replica for a read that can accept data that is some minutes old. Use the primary for a task that checks or exports what the same run has written.
 
 # %% [markdown]
-# The write on the replica fails loudly, which is harmless. The stale read is green, which is not. Send a read to the replica when it
-# can bear data that is some minutes old. A task that checks or exports what this very run has written belongs on the primary.
+# ## 6. Two runs that rebuild a partition
 #
-# ## 6. One writer for each partition
-#
-# A pool of 1 is a lock, and some work needs one. `daily_sales` has a partition for each region, and this DAG rebuilds both, each
-# in one transaction: delete the 31 rows, then insert them again.
+# The table `daily_sales` has one partition for each region. This DAG rebuilds both partitions. Each rebuild is one transaction, which deletes the region's
+# 31 rows and inserts them again. Each region has its own pool.
 
 # %%
 # %%dag rebuild_sales
@@ -654,41 +668,41 @@ def rebuild_sales():
 
 rebuild_sales()
 
+# %%
+lab.predict("rows_after_two_runs")
+
 # %% [markdown]
-# **Predict.** Two runs overlap, and each region's pool has room for both. Each rebuild is a transaction, and safe to repeat. How many rows does
-# a region have afterwards?
-#
-# <details><summary>Answer</summary>
-#
-# 62. The second `DELETE` waits for the first transaction, but it cannot see the rows that the first inserted, since those were not
-# there when it began. So it deletes nothing, and inserts 31 more.
-#
-# </details>
+# The next cell starts two runs together. It does that twice: first with pools of 2 slots, and then with pools of 1.
 
 # %% anchor="overlapping-rebuilds"
+count = "SELECT region, count(*) FROM daily_sales GROUP BY 1 ORDER BY 1"
+rows = {}
 for slots in [2, 1]:
     for region in ["eu", "us"]:
         lab.pools.set(f"postgres_analytics_{region}", slots)
     run = lab.run("rebuild_sales", "rebuild_sales")
 
-    rows = lab.sql(
-        "SELECT region, count(*) FROM daily_sales GROUP BY 1 ORDER BY 1", database="analytics"
-    )
+    rows[slots] = dict(lab.sql(count, database="analytics").values)
     at_once = run.connections.groupby("wave").size().max()
-    print(f"pools of {slots}: {run.state}, {at_once} writers at once, rows {dict(rows.values)}")
+    print(f"pools of {slots}: {run.state}, {at_once} writers at once, rows {rows[slots]}")
+
+lab.explain("rows_after_two_runs", rows.get(2, {}).get("eu"))
+
+# %% [markdown] explains="rows_after_two_runs"
+# The rebuild is *idempotent*: you can repeat it, and the result is the same. That does not make it safe to overlap.
+#
+# A pool of 1 slot works as a lock. With one such pool for each partition, the two regions still run in parallel. No region has
+# two writers, from this DAG or from any other DAG that uses the pool.
+#
+# All the instances of a mapped task have the same pool, so this DAG uses a loop. For hundreds of partitions, take a lock in the database
+# instead. Begin the transaction with `SELECT pg_advisory_xact_lock(…)` on the partition's key. That works for every writer
+# that takes the lock, inside or outside Airflow, and also for a query whose task has ended. In both cases, add a unique key.
 
 # %% [markdown]
-# Safe to repeat is not the same as safe to overlap. With one slot for each partition, the two regions still run side by side, and
-# no region has two writers, from this DAG or any other that names its pool.
-#
-# A mapped task has one pool for all its instances, which is why this DAG loops. For hundreds of partitions, lock in the database
-# instead: begin the transaction with `SELECT pg_advisory_xact_lock(…)` on the partition's key. That holds for every writer
-# that takes the lock, in Airflow or not, even one that has outlived its task. Add a unique key in any case.
-#
 # ## 7. A task with two connections
 #
-# This task keeps a cursor open on one connection, and writes through a second: the usual shape of a copy. `users` has 4 connections
-# in PgBouncer, and its pool in Airflow matches.
+# This task keeps a cursor open on one connection, and writes through a second connection. Many tasks that copy data do this. The database `users` has a `pool_size` of 4
+# in PgBouncer, and its Airflow pool has 4 slots.
 
 # %%
 # %%dag clean_customers
@@ -712,32 +726,30 @@ def clean_customers():
 
 clean_customers()
 
-# %% [markdown]
-# **Predict.** Four tasks want 8 connections, and there are 4. Does the run take twice as long?
-#
-# <details><summary>Answer</summary>
-#
-# No, it deadlocks. Each task takes one connection, and will give it back only after it has had a second.
-#
-# </details>
+# %%
+lab.predict("two_connections_each")
 
 # %% anchor="two-connection-deadlock"
 lab.pools.set("postgres_users_shared", 4)
 run = lab.run("clean_customers")
-last_wave = run.connections.query("wave == wave.max()")
+state, last_wave = run.state, run.connections.query("wave == wave.max()")
 run.stop()
 
-pd.crosstab(last_wave.map_index, last_wave.state)
+print(pd.crosstab(last_wave.map_index, last_wave.state))
+lab.explain("two_connections_each", state)
+
+# %% [markdown] explains="two_connections_each"
+# The table shows that each task holds one connection and waits for another. `lab.run` returned because it saw that no task could continue.
+#
+# Postgres never reports this deadlock. It sees only four clients that are `idle in transaction`. The waiting half of the cycle is in PgBouncer,
+# which would end it after 120 seconds, with `query_wait_timeout`. The deadlock happens only when such tasks hold all the server connections. So a test with a few tasks does not find it.
 
 # %% [markdown]
-# `lab.run` came back because it saw a deadlock. Postgres will never report this one: all it sees is four clients that are `idle in
-# transaction`. The other half of the cycle is in PgBouncer, which would end it after 120 seconds, with `query_wait_timeout`. It strikes only when the pool is
-# full of such tasks, so it passes every test.
-#
 # ## Exercise 3: two connections
 #
-# `copy_totals` has the same shape, on `analytics`. **Make it finish with nobody waiting in PgBouncer, and with all 6 connections put to
-# use.** Marketing's DAG reads `analytics` too, in the same pool, with one connection to a task. So the pool must count every connection, whichever DAG starts first. There are two right answers.
+# Each task of `copy_totals` uses two connections to `analytics`, which has a `pool_size` of 6. **Copy every total, and use all 6 connections. No task may wait in PgBouncer.**
+#
+# A DAG of the marketing team also reads `analytics`, in the same pool, with one connection for each task. So the pool must count every connection, whichever DAG starts first. There are two right answers.
 
 # %% starter="two_connections"
 lab.pools.set("postgres_analytics_shared", 6)
@@ -771,13 +783,13 @@ def copy_totals():
 copy_totals()
 
 # %% [markdown] proof="two_connections"
-# As inherited, it fails its check:
+# The starter fails the check:
 
 # %% proof="two_connections"
 lab.check("two_connections", force=True)
 
 # %% [markdown] answer="two_connections"
-# One slot is one connection, so a task that holds two claims two. The other answer is to need only one: fetch the rows, close the
+# One slot stands for one connection, so a task that holds two connections takes two slots. The other right answer uses one connection at a time: fetch the rows, close the
 # connection, and then write.
 
 # %% answer="two_connections"
@@ -812,16 +824,17 @@ copy_totals()
 lab.check("two_connections")
 
 # %%
-# Stuck? Remove the # from one of these lines and run the cell.
+# For help, remove the # from one of these lines and run the cell.
 # lab.hint("two_connections")
 # lab.solution("two_connections")
 
 # %% [markdown]
-# ## 8. What transaction mode breaks
+# ## 8. Session settings
 #
-# Between two transactions, a client's server connection goes to whoever wants it next, just as it is. So anything that Postgres keeps
-# for a *session* now belongs to nobody. Here, one task sets a `statement_timeout`, with a plain `SET`, and runs one statement ten times. Then a second task, with a new
-# connection, asks what its own timeout is, and runs that statement too.
+# A *session* is the life of one connection to Postgres. A plain `SET` changes a setting for the rest of the session.
+#
+# Here the first task sets `statement_timeout` with a plain `SET`. After it has ended, a second task opens a new connection, and reads its own `statement_timeout`.
+# Each task also runs one statement ten times. The DAG runs twice: first directly on Postgres, and then through PgBouncer.
 
 # %%
 # %%dag neighbours
@@ -846,44 +859,41 @@ def neighbours():
 
 neighbours()
 
-# %% [markdown]
-# **Predict.** By default there is no timeout, which Postgres shows as 0. Which does the second task get, directly and through PgBouncer?
-#
-# <details><summary>Answer</summary>
-#
-# Directly, 0. Through PgBouncer, the first task's 7 seconds. And there it fails, for a second reason of the same kind.
-#
-# </details>
+# %%
+lab.predict("second_task")
 
 # %% anchor="session-leak"
+xcom = "SELECT value FROM xcom WHERE run_id = %s AND task_id = 'second'"
+timeouts = {}
 for conn_id in ["orders_direct", "orders"]:
     run = lab.run("neighbours", conf={"conn_id": conn_id})
-    timeout = lab.sql(
-        "SELECT value FROM xcom WHERE run_id = %s AND task_id = 'second'", [run.tries.run_id[0]]
-    )
-    print(
-        f"{conn_id}: the second task has {timeout.value.item()}, and the errors are {run.errors.error.tolist()}"
-    )
+    timeouts[conn_id] = lab.sql(xcom, [run.tries.run_id[0]]).value.max()
+    print(f"{conn_id}: the second task has {timeouts[conn_id]}. Errors:", run.errors.error.tolist())
 
-# %% [markdown]
-# The second task inherited a setting from a task that had ended, and that could have been in any DAG. The error is the same thing in disguise:
-# psycopg 3 *prepares* a statement once a connection has run it five times, under a name that the first task had already left on this server connection.
+lab.explain("second_task", timeouts.get("orders"))
+
+# %% [markdown] explains="second_task"
+# The first task could have been in any DAG. With a direct connection, the second task has a new session, and the default of 0.
 #
-# | Kept for a session | Use instead |
+# The error has the same cause. psycopg 3 *prepares* a statement after a connection has run it five times: it stores the statement in the session, under a name.
+# The first task had already used that name on this server connection.
+#
+# | State that a session keeps | What to use in transaction mode |
 # |---|---|
 # | `SET` | `SET LOCAL`, or `ALTER ROLE … SET` |
-# | Prepared statements | `"prepare_threshold": null` in the Airflow connection's extra, or PgBouncer 1.22 with `max_prepared_statements`, psycopg 3.2 and libpq 17, or later ones |
+# | Prepared statements | `"prepare_threshold": null` in the extra of the Airflow connection. Or `max_prepared_statements`, with at least PgBouncer 1.22, psycopg 3.2 and libpq 17. |
 # | `pg_advisory_lock` | `pg_advisory_xact_lock` |
 # | Temporary tables | `ON COMMIT DROP`, within one transaction |
 # | `LISTEN`, cursors `WITH HOLD` | A direct connection |
 #
-# It cuts both ways: a task's own `SET` may be gone by its next transaction. On a quiet system PgBouncer hands back the connection that was
-# last used, so that half shows only under load.
-#
+# A task can also lose its own `SET`, because its next transaction may get another server connection. On a quiet system, PgBouncer reuses the connection that was
+# used last. So you see that problem only under load.
+
+# %% [markdown]
 # ## 9. Airflow's own connections
 #
-# Airflow's metadata database has a connection limit too, and here Airflow reaches it through the same PgBouncer. Count both
-# sides, at rest and with 16 tasks running. The tasks wait on the inventory API, and use no database of the shop's.
+# Airflow's metadata database has a connection limit too. Here Airflow reaches it through the same PgBouncer.
+# The 16 tasks of this DAG wait for the inventory API, and use none of the shop's databases.
 
 # %%
 # %%dag busy
@@ -903,67 +913,156 @@ def busy():
 busy()
 
 # %% [markdown]
-# **Predict.** A common rule for sizing this database is one connection or more for each running task. How many do these 16 tasks hold?
-#
-# <details><summary>Answer</summary>
-#
-# None. That rule is from Airflow 2. In Airflow 3 a task talks to the API server, which talks to the database for it.
-#
-# </details>
+# The helper `count_connections` counts PgBouncer's client connections for each Airflow service, and its server connections to the metadata database.
+# The LocalExecutor's worker processes are children of the scheduler, so any connection that they open has the scheduler's name.
 
 
-# %% tags=["nbval-ignore-output"] anchor="metadata-connections"
-def both_sides():
+# %% helper=true
+# Helper: defines count_connections(). Run it. You need not read it.
+def count_connections():
     clients = lab.sql("SHOW CLIENTS", database="pgbouncer").query("database == 'airflow'")
     servers = lab.sql("SHOW SERVERS", database="pgbouncer").query("database == 'airflow'")
     counts = clients.application_name.value_counts().sort_index().add_prefix("clients: ")
     return {**counts, "clients in all": len(clients), "connections to Postgres": len(servers)}
 
 
-counts = {"at rest": both_sides()}
+# %%
+lab.predict("metadata_connections")
+
+# %% tags=["nbval-ignore-output"] anchor="metadata-connections"
+at_rest = count_connections()
 run = lab.trigger("busy")
-counts["16 tasks running"], running = both_sides(), run.in_flight
+busy, running = count_connections(), run.in_flight
 run.wait()
 
-counts = pd.DataFrame(counts)
-counts
-
-# %% [markdown]
-# The exact figures change from run to run, since each service keeps a small SQLAlchemy pool that grows in a burst. What holds is this. The
-# LocalExecutor's workers are the scheduler's children, so a connection of theirs would be counted under its name:
+pd.DataFrame({"at rest": at_rest, f"{running} tasks running": busy})
 
 # %%
-busy = counts["16 tasks running"]
-
 print("tasks running:", running)
-print("who has connections:", [name.removeprefix("clients: ") for name in busy.index[:-2]])
-print("the scheduler and all its workers hold 5 or fewer:", busy["clients: scheduler"] <= 5)
+print("services with connections:", [name.removeprefix("clients: ") for name in list(busy)[:-2]])
+lab.explain("metadata_connections", busy.get("clients: scheduler", 0))
+
+# %% [markdown] explains="metadata_connections"
+# So the count depends on the number of **service processes**. Each has a small SQLAlchemy pool, which grows in a burst of work, so the exact figures vary between runs. Each process can open
+# `[database] sql_alchemy_pool_size` + `sql_alchemy_max_overflow` connections, which is 5 + 10 by default. Each worker process of the API server counts as one service process.
+#
+# Your table may show more connections to Postgres than clients. PgBouncer keeps the server connections of an earlier burst until `server_idle_timeout`. With four small services,
+# PgBouncer saves no connections. Its benefit is a maximum that stays the same when you add schedulers and API server processes. Airflow's guide to
+# [setting up a database](https://airflow.apache.org/docs/apache-airflow/stable/howto/set-up-database.html#setting-up-a-postgresql-database) recommends it.
+#
+# The API server also has an asynchronous pool, which is not in the table. Here that pool connects directly to Postgres, because its driver prepares statements.
 
 # %% [markdown]
-# So in Airflow 3 the count follows the number of **service processes**, not of tasks. Each can open `[database] sql_alchemy_pool_size` +
-# `sql_alchemy_max_overflow`, which is 5 + 10 by default, and each worker process of the API server counts as one.
+# ## Exercise 4: a report from an empty cell
 #
-# Your table may show more connections to Postgres than clients: PgBouncer keeps those of an earlier burst until `server_idle_timeout`. With four small services it
-# saves nothing. What it gives is a ceiling, which stays where it is when you add schedulers and API workers. The API server also has an asynchronous pool, which is
-# not in the table: it goes round PgBouncer here, because its driver prepares statements.
+# The finance team wants the revenue of each day in the database `analytics`. **Write the DAG `revenue_report`.**
 #
+# - It takes a list of days from `params["days"]`, such as `["2026-03-01", "2026-03-02"]`.
+# - It reads each day's revenue with `SELECT sum(total)::bigint FROM orders WHERE day = %s`. These days are in the past, so use `orders_replica`, and not the primary.
+# - It writes one row for each day to the table `day_totals (day, revenue)`, through the connection `analytics`. The table has no unique key.
+# - It writes the days in parallel, on all 6 connections of `analytics`. No task may wait in PgBouncer.
+# - Other DAGs use the two pools in the next cell. Each pool must count every connection to its database. Do not resize them.
+# - It is idempotent: after a second run for the same day, the day still has one row. You can assume that runs do not overlap.
+#
+# The check runs your DAG for seven days. Then it runs the DAG again, for one of those days.
+
+# %%
+lab.pools.set("postgres_replica_read", 20)
+lab.pools.set("postgres_analytics_shared", 6)
+
+# %% starter="report_from_scratch"
+# Replace this comment with your DAG. The first line of the cell must be: %%dag revenue_report
+
+# %% [markdown] proof="report_from_scratch"
+# A typical first attempt reads and writes in one task. It fails the check:
+
+# %% proof="report_from_scratch"
+# %%dag revenue_report
+from airflow.providers.postgres.hooks.postgres import PostgresHook
+from airflow.sdk import dag, task
+
+READ = "SELECT sum(total)::bigint FROM orders WHERE day = %s"
+WRITE = "INSERT INTO day_totals VALUES (%s, %s)"
+
+
+@dag(params={"days": ["2026-03-01", "2026-03-02"]})
+def revenue_report():
+    @task
+    def days(params):
+        return params["days"]
+
+    @task(pool="postgres_analytics_shared")
+    def report(day):
+        [revenue] = PostgresHook("orders_replica").get_first(READ, parameters=[day])
+        PostgresHook("analytics").run(WRITE, parameters=[day, revenue])
+
+    report.expand(day=days())
+
+
+revenue_report()
+
+# %% proof="report_from_scratch"
+lab.check("report_from_scratch", force=True)
+
+# %% [markdown] answer="report_from_scratch"
+# A task can be in only one pool, so each database gets its own task. The write deletes the day's row and inserts the new row, in one transaction.
+
+# %% answer="report_from_scratch"
+# %%dag revenue_report
+from airflow.providers.postgres.hooks.postgres import PostgresHook
+from airflow.sdk import dag, task
+
+READ = "SELECT sum(total)::bigint FROM orders WHERE day = %s"
+DELETE = "DELETE FROM day_totals WHERE day = %(day)s"
+INSERT = "INSERT INTO day_totals VALUES (%(day)s, %(revenue)s)"
+
+
+@dag(params={"days": ["2026-03-01", "2026-03-02"]})
+def revenue_report():
+    @task
+    def days(params):
+        return params["days"]
+
+    @task(pool="postgres_replica_read")
+    def read(day):
+        [revenue] = PostgresHook("orders_replica").get_first(READ, parameters=[day])
+        return {"day": day, "revenue": revenue}
+
+    @task(pool="postgres_analytics_shared")
+    def write(row):
+        PostgresHook("analytics").run([DELETE, INSERT], parameters=row)
+
+    write.expand(row=read.expand(day=days()))
+
+
+revenue_report()
+
+# %% passes="report_from_scratch"
+lab.check("report_from_scratch")
+
+# %%
+# For help, remove the # from one of these lines and run the cell.
+# lab.hint("report_from_scratch")
+# lab.solution("report_from_scratch")
+
+# %% [markdown] folded=true
 # # Take to production
 #
-# - **Give Airflow its own role in each database, with a `CONNECTION LIMIT`,** so that it fails before the shop does.
-# - **Nest the limits:** Airflow's pools, added up ≤ PgBouncer's `pool_size` < the role's limit. PgBouncer counts for each database
-#   *and user*, and each instance of it counts alone.
-# - **Alert on `cl_waiting`.** If Airflow's clients wait there, a pool is too large or a task is outside it.
-# - **One pool for each database and each replica.** Split off the writes where reads must not wait.
-# - **Let `pool_slots` be the connections that a task holds at once.**
-# - **Put a `statement_timeout` on the role,** below the tasks' `execution_timeout`, and raise it with `SET LOCAL` where needed.
-# - **If you write an operator that starts remote work, cancel that work in `on_kill`.**
-# - **Behind transaction pooling, leave nothing in a session.**
+# - **Give Airflow its own role in each database, with a `CONNECTION LIMIT`.** Then Airflow fails before the shop does.
+# - **Nest the limits:** the sum of Airflow's pools ≤ PgBouncer's `pool_size` < the role's limit. `pool_size` applies to each pair of database
+#   and user, in each instance of PgBouncer.
+# - **Alert on `cl_waiting`.** If Airflow's clients wait there, a pool is too large, or a task is outside its pool. [dag-triage](../triage/README.md) explains waits in Airflow, but cannot see this wait.
+# - **Use one pool for each database and each replica.** If reads must not wait, give the writes their own pool.
+# - **Set `pool_slots` to the number of connections that a task holds at once.**
+# - **Set `statement_timeout` on the role,** below the tasks' `execution_timeout`. Raise it with `SET LOCAL` where needed.
+# - **If your operator starts remote work, cancel that work in `on_kill`.**
+# - **In transaction mode, leave no state in a session.**
 #
 # ```sql
 # ALTER ROLE orders_etl CONNECTION LIMIT 24;
 # ALTER ROLE orders_etl SET statement_timeout = '15min';
 # ALTER ROLE orders_etl SET idle_in_transaction_session_timeout = '5min';
-# -- PostgreSQL 14 and later: end a query soon after its client has gone.
+# -- PostgreSQL 14 and later: end a query soon after its client has disconnected.
 # ALTER ROLE orders_etl SET client_connection_check_interval = '10s';
 # ```
 #
@@ -988,9 +1087,8 @@ print("the scheduler and all its workers hold 5 or fewer:", busy["clients: sched
 # }
 # ```
 #
-# **How this lab differs from your installation.** The waves are the lab's doing. A real task holds a server connection only while a
-# transaction is open, so if yours spend most of their time elsewhere, a pool larger than `pool_size` can be right: watch `cl_waiting`. The shop's
-# databases share one server with Airflow's here, which yours should not. This is PostgreSQL 15 with PgBouncer 1.18, and `PostgresHook` on psycopg 3.
+# **How this lab differs from your installation.** The waves exist only in the lab. A real task holds a server connection only during a
+# transaction. If your tasks spend most of their time on other work, a pool larger than `pool_size` can be right: watch `cl_waiting`. Here the shop's
+# databases share a server with Airflow's database. Do not do that in production. The lab uses PostgreSQL 15, PgBouncer 1.18, and `PostgresHook` with psycopg 3.
 #
-# **On Airflow 2** `PostgresHook` uses psycopg2, which prepares no statements. And each running task has connections of its own to Airflow's database, so budget for those too. Lab 13 shows
-# a task writing its own state.
+# **On Airflow 2,** `PostgresHook` uses psycopg2, which prepares no statements. Each running task also has its own connections to Airflow's database, so count those too. Lab 13 compares the two versions.

@@ -14,12 +14,15 @@ USERS, ANALYTICS = checks.POOLS["users"], checks.POOLS["analytics"]
 CUSTOMERS = [11, 12, 13, 14, 15]
 DAYS = [f"2026-03-0{day}" for day in range(1, 8)]
 GOOD, MONTH_END = DAYS[:3], "2026-03-31"
+REVENUES = [(day, 100 + number) for number, day in enumerate(DAYS)]
 
 
 def tasks(dag_id, task_id, database, count, *, at_once, first_wave=1, each=1, **try_fields):
     """The tries of a mapped task, and the `each` connections that every one of them holds."""
     names = [{"dag_id": dag_id, "task_id": task_id, "map_index": n} for n in range(count)]
-    tries = [records.one_try(**{"pool": checks.POOLS[database]} | try_fields, **n) for n in names]
+    tries = [
+        records.one_try(**{"pool": checks.POOLS.get(database)} | try_fields, **n) for n in names
+    ]
     held = [
         records.connection(database, wave=first_wave + name["map_index"] // at_once, **name)
         for name in names
@@ -65,6 +68,20 @@ def two_connections(totalled=DAYS, task=None, **change):
     return checks.judge_two_connections(record, DAYS, totalled=totalled)
 
 
+def report_from_scratch(first=REVENUES, second=REVENUES, read=None, write=None, **change):
+    """`read` and `write` change those tasks. `first` and `second` are the rows after each run."""
+    read = {"database": checks.REPLICA, "pool": checks.REPLICA_POOL, "at_once": 7} | (read or {})
+    write = {"database": "analytics", "at_once": 6, "first_wave": 2} | (write or {})
+    change["sizes"] = {checks.REPLICA_POOL: 20} | change.get("sizes", {})
+    record = run(
+        tasks("revenue_report", "read", count=7, **read),
+        tasks("revenue_report", "write", count=7, **write),
+        **change,
+    )
+    checks.judge_report(record, REVENUES, reported=first)
+    return checks.judge_second_report(REVENUES, reported=second)
+
+
 def stop_the_runaway(
     active=0,
     reconciled=GOOD,
@@ -83,10 +100,11 @@ def stop_the_runaway(
 @pytest.mark.parametrize(
     ("judge", "change", "words"),
     [
-        (pool_per_database, {}, "Both databases were kept full"),
-        (stop_the_runaway, {}, "the runaway was cancelled"),
+        (pool_per_database, {}, "All connections were used"),
+        (stop_the_runaway, {}, "the runaway query was cancelled"),
         (two_connections, {}, "on all 6 connections"),
         (two_connections, {"task": {"at_once": 6, "each": 1, "pool_slots": 1}}, "on all 6"),
+        (report_from_scratch, {}, "also after a second run"),
     ],
 )
 def test_a_right_answer_passes(judge, change, words):
@@ -119,12 +137,24 @@ def test_the_pool_must_count_every_connection(judge, change, finding, words):
         (pool_per_database, {"sizes": {USERS: 20}}, f"`{USERS}` has the size 20"),
         (two_connections, {"task": {"at_once": 2}}, "never used more than 4 connections"),
         (stop_the_runaway, {"active": 1}, "Postgres was still running one of its queries"),
-        (stop_the_runaway, {"reconciled": [*GOOD, MONTH_END]}, "ran for all its 40 seconds"),
-        (stop_the_runaway, {"reconciled": GOOD[1:]}, "2 of the 3 good days"),
+        (stop_the_runaway, {"reconciled": [*GOOD, MONTH_END]}, "ran for its full 40 seconds"),
+        (stop_the_runaway, {"reconciled": GOOD[1:]}, "2 of the 3 normal days"),
         (stop_the_runaway, {"tried": False}, "last day was never tried"),
         (stop_the_runaway, {"state": "success"}, "the run succeeded, although"),
-        (stop_the_runaway, {"errors": ["QueryCanceled: a", "AirflowTaskTimeout: b"]}, "came first"),
+        (stop_the_runaway, {"errors": ["QueryCanceled: a", "AirflowTaskTimeout"]}, "expired first"),
         (stop_the_runaway, {"left_behind": True}, "`statement_timeout` is still set"),
+        (report_from_scratch, {"first": REVENUES[1:]}, "6 of the 7 daily revenues"),
+        (report_from_scratch, {"first": [(DAYS[0], 0), *REVENUES[1:]]}, "6 of the 7 .* and 1 that"),
+        (report_from_scratch, {"read": {"database": "orders"}}, "`read` connected to the primary"),
+        (report_from_scratch, {"read": {"pool": ANALYTICS}}, "`orders_replica` from outside"),
+        (report_from_scratch, {"write": {"pool": "default_pool"}}, "`analytics` from outside"),
+        (report_from_scratch, {"write": {"at_once": 5}}, "at most 5 of the 6 connections"),
+        (report_from_scratch, {"waiting": 2}, "2 clients waited in PgBouncer"),
+        (report_from_scratch, {"sizes": {ANALYTICS: 7}}, "has the size 7"),
+        (report_from_scratch, {"sizes": {checks.REPLICA_POOL: 32}}, "has the size 32"),
+        (report_from_scratch, {"second": [*REVENUES, REVENUES[0]]}, "had 8 rows for the 7 days"),
+        (report_from_scratch, {"second": REVENUES[:1]}, "had 1 row for the 7 days"),
+        (report_from_scratch, {"second": [(DAYS[0], 200), *REVENUES[1:]]}, "6 of the 7 daily"),
     ],
 )
 def test_a_wrong_answer_is_told_why(judge, change, words):

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # What if Airflow's pool were larger than PgBouncer's?
 #
-# Thirty-two writes go through an Airflow pool of `SLOTS`, and then through PgBouncer, which has 20 server connections
+# 32 writes use an Airflow pool with `SLOTS` slots. They connect through PgBouncer, which has 20 server connections
 # for them.
 
 # %% tags=["parameters"]
@@ -37,14 +37,14 @@ run = lab.trigger("writes")
 pools = lab.sql("SHOW POOLS", database="pgbouncer")
 [seen] = pools.query("user == 'orders_etl' and database == 'orders'").to_dict("records")
 run.wait()
-run.timeline(limit=20, title=f"A pool of {SLOTS} leaves {seen['cl_waiting']} waiting in PgBouncer")
+run.timeline(limit=20, title=f"Pool slots: {SLOTS}. Waiting in PgBouncer: {seen['cl_waiting']}")
 
 headline = {
     "server connections in use": seen["sv_active"],
-    "workers waiting in PgBouncer": seen["cl_waiting"],
+    "tasks waiting in PgBouncer": seen["cl_waiting"],
 }
 print(headline)
 
 # %% [markdown]
-# Up to PgBouncer's size, each slot puts another connection to work. Each slot beyond it holds one of Airflow's workers,
-# and does nothing.
+# Up to PgBouncer's `pool_size`, each extra slot uses one more server connection. Above that size, each extra slot adds a task
+# that only waits, and that task keeps one of Airflow's worker processes busy.
