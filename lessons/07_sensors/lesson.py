@@ -282,7 +282,7 @@ plot_trial(run, "execution_timeout", limit=5, title="Which modes does execution_
 lab.explain("modes_stopped", ", ".join(ended.index[ended == "AirflowTaskTimeout"]) or "none")
 
 # %% [markdown] explains="modes_stopped"
-# The poke sensor fails at about the dashed line. Its bar is red, because it is one process that failed. The other two sensors continue, and find the file.
+# A thin grey bar is a short wait in `scheduled` or `queued`. The poke sensor fails at about the dashed line. Its bar is red, because it is one process that failed. The other two sensors continue, and find the file.
 # If you move the sensor of lab 06's incident to one of those two modes, it waits for the default `timeout` of one week.
 
 # %% [markdown]

@@ -1,5 +1,5 @@
 # %% [markdown]
-# # 08 · The cartesian expand
+# # 08 · Large mapped tasks
 #
 # **Friday, 10:05.** You are paged because a finance report is late. Several things changed this morning. One of them
 # is marketing's new DAG, which ends with this line:

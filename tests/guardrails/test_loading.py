@@ -220,7 +220,7 @@ def test_the_labs_have_errors_only_where_they_mean_to(airflow, tmp_path):
         if each["severity"] == "error":
             errors[each["rule"]].add(each["file"].removesuffix(".py"))
     assert errors == {
-        "import-error": {"00_evening_stock", "08_matrix", "08_nested", "08_too_early"},
+        "import-error": {"00_evening_stock", "08_matrix", "08_nested", "08_capped_users"},
         "sensor-ineffective-timeout": {"07_price_changes", "07_trials"},
         "sensor-no-timeout": {"07_price_changes", "07_trials"},
         "expand-too-large": {"14_blast"},
