@@ -329,7 +329,7 @@ lab.explain("receipts_state", with_32["state of the receipts task"])
 # ### Find it with Airflow's own tools
 #
 # The run is still held at minute 0. In the UI, open **Admin → Pools**. Each pool's bar shows how many of its slots are in each state.
-# Read the bars of both pools. The next cell gets the same numbers from the REST API.
+# Green is free, cyan is `running` and grey is `queued`. Read the bars of both pools. The next cell gets the same numbers from the REST API.
 
 # %%
 pools = pd.DataFrame(lab.rest("GET", "/pools").json()["pools"]).set_index("name").sort_index()
