@@ -1,10 +1,10 @@
 # %% [markdown]
 # # 07 · Sensor modes
 #
-# **Thursday, 07:30.** No import has run since midnight. Nothing has failed, the scheduler is healthy, and the CPUs are
+# **Thursday, 07:30.** No supplier data has been loaded since midnight. Nothing has failed, the scheduler is healthy, and the CPUs are
 # almost idle. Two sensors have been `running` all night, and their files have not arrived.
 #
-# A sensor spends most of its time between *pokes*, its checks for a condition. Its **mode** decides where it waits:
+# A sensor checks a condition repeatedly. Each check is a *poke*. The sensor's **mode** decides where it waits between pokes:
 #
 # | Mode | Between pokes, the sensor is | Argument |
 # |---|---|---|
@@ -12,7 +12,7 @@
 # | reschedule | a row in the database | `mode="reschedule"` |
 # | deferrable | a *trigger* in the triggerer | `deferrable=True`, if the operator supports it |
 #
-# A trigger is a small asynchronous loop. One triggerer process runs up to a thousand of them.
+# A trigger is a small asynchronous loop. The *triggerer* is the Airflow service that runs triggers, up to a thousand in one process.
 #
 # **Core: 40 minutes.** You will:
 #
@@ -35,6 +35,7 @@ MODES = ["poke", "reschedule", "deferrable"]
 # ## 1. Three ways to wait
 #
 # Three sensors wait for the same file. It arrives 14 seconds after the first request for it.
+# `run.stints` has one row for each period that a task spent in one state.
 
 # %%
 # %%dag three_modes
@@ -68,12 +69,17 @@ lab.explain("deferrable_processes", processes.get("deferrable"))
 # %% [markdown] explains="deferrable_processes"
 # Each cyan bar is one process, and each circle is one poke. In poke mode, one process holds a pool slot for the whole wait.
 # In reschedule mode, every poke gets a new process. In the light blue and purple periods, the sensor holds no slot.
+# A thin grey or striped bar is a short wait in `scheduled` or `queued`.
 
 # %% [markdown]
 # ### What does each mode cost?
 #
-# The helper `costs` takes four measurements. *Slot-seconds* are the time that the sensor was running. *Metadata rows* are the rows in Airflow's audit log and in `task_reschedule`.
-# The *reaction time* is from the file's arrival to the sensor's success.
+# The helper `costs` takes four measurements of each sensor:
+#
+# - *slot-seconds*: how long it was running;
+# - *processes*: how many Airflow started for it;
+# - *metadata rows*: its rows in Airflow's audit log and in the table `task_reschedule`;
+# - *reaction time*: the time from the file's arrival to the sensor's success.
 
 
 # %% helper=true
@@ -116,14 +122,14 @@ lab.plot(table, title="What does the same wait cost in each mode?")
 # | reschedule | briefly, 360 times | 360 | about 1,080 |
 # | deferrable | briefly, twice | 2 | 4, and one in `trigger` while it waits |
 #
-# The reaction time depends mostly on when in the `poke_interval` the file arrives. A rescheduled or deferred sensor must also
+# The reaction time depends mostly on the time from the file's arrival to the next poke. A rescheduled or deferred sensor must also
 # get a slot again. If its pool is full, that can take a long time.
 
 # %% [markdown]
 # ## 2. Sensors in a shared pool
 #
-# The supplier allows two sessions, so all tasks that call it share a pool of 2 slots. These are our two sensors, and the task
-# `upload`, which sends the files that they wait for. Tonight the sensors start first.
+# The supplier allows two sessions, so all tasks that call it share a pool of 2 slots. Three tasks use the pool: two sensors, and the task
+# `upload` of another DAG. `upload` sends the files that the sensors wait for. In this experiment, the sensors start first.
 
 # %%
 # %%dag waiting
@@ -282,13 +288,13 @@ plot_trial(run, "execution_timeout", limit=5, title="Which modes does execution_
 lab.explain("modes_stopped", ", ".join(ended.index[ended == "AirflowTaskTimeout"]) or "none")
 
 # %% [markdown] explains="modes_stopped"
-# A thin grey bar is a short wait in `scheduled` or `queued`. The poke sensor fails at about the dashed line. Its bar is red, because it is one process that failed. The other two sensors continue, and find the file.
-# If you move the sensor of lab 06's incident to one of those two modes, it waits for the default `timeout` of one week.
+# The poke sensor fails near the dashed line. Its bar is red, because it is one process that failed. The other two sensors continue, and find the file.
+# In those two modes, the sensor of lab 06's incident would wait until the default `timeout`, which is one week.
 
 # %% [markdown]
 # ### The other two trials
 #
-# The next cell draws each trial, and lists all the endings. It also tests whether the retry in the `error` trial got the full 8 seconds again.
+# The next cell draws these two trials, and lists how every try ended. It also tests whether the retry in the `error` trial got the full 8 seconds again.
 
 # %%
 plot_trial(run, "timeout", limit=5, title="When does each mode notice its timeout of 5 s?")
@@ -307,7 +313,7 @@ endings(run)
 # | **`timeout`** limits | the wait of one try | the wait of one try | the wait of one try |
 # | It is noticed | at the next poke | at the next poke | up to 15 s late, and the task then needs a slot to fail |
 # | Is it retried? | no | no | no |
-# | **`execution_timeout`** limits | the whole try | each poke | each period in a process |
+# | **`execution_timeout`** limits | the whole try | each poke | each process, but not the deferred time |
 # | **An error** in a poke | uses a retry, with a new `timeout` | uses a retry, with a new `timeout` | is handled by the trigger |
 #
 # The scheduler enforces a deferred sensor's `timeout`, every 15 s, in `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.check_trigger_timeouts`.
@@ -354,7 +360,8 @@ run.timeline(limit=4, title=f"Pool of 2 slots. Exports at once: {run.peak_concur
 lab.explain("exports_at_once", run.peak_concurrency)
 
 # %% [markdown] explains="exports_at_once"
-# The light grey bars are waits for a slot. The exports start two at a time. When a pair defers, the next pair starts, so the load rises far above the dashed line.
+# The light grey bars are waits for a slot. The exports start two at a time. When a pair defers, the next pair starts.
+# The triggerer makes the API calls, during the purple bars. So the load rises far above the dashed line.
 # When its trigger fires, an export is `scheduled` again, because it needs a slot to finish.
 #
 # `airflow.models.pool:Pool.slots_stats` counts deferred tasks only if the pool has `include_deferred`. Be careful with the setting
@@ -377,8 +384,8 @@ run.timeline(limit=4, title=f"With include_deferred. Exports at once: {run.peak_
 # %% [markdown]
 # ## Exercise 1: the morning import
 #
-# The sensors of `morning_import` have `deferrable=True`, but the DAG never finishes. The check starts it for three files. Then it starts another
-# team's DAG, which uploads those files through the same pool. That DAG has a sensor in poke mode, which you cannot change. It holds one slot until the upload is done.
+# The sensors of `morning_import` have `deferrable=True`, but the DAG never finishes. The check runs `morning_import` for three files.
+# Then the check starts another team's DAG, which uses the same pool and uploads those files. You cannot change that DAG. It has a sensor in poke mode, which holds one slot until the upload is done.
 #
 # - **Every file must be found** within 45 seconds.
 # - **The sensors must stay in the supplier's pool, and the pool must keep its 2 slots.**
@@ -460,7 +467,8 @@ lab.check("break_the_deadlock")
 # %% [markdown]
 # ## Exercise 2: an optional file
 #
-# The supplier sends price changes only on some days. The check runs `price_changes` twice: for a file that arrives after 4 seconds, and for a file that never arrives.
+# The supplier sends price changes only on some days. Last week, someone moved this sensor to reschedule mode. Since then, some of its runs have not ended.
+# The check runs `price_changes` twice: for a file that arrives after 4 seconds, and for a file that never arrives.
 #
 # - **The late file must be found.**
 # - **The other sensor must be `skipped` between 6 and 20 seconds** after its first poke.
@@ -539,7 +547,7 @@ lab.check("optional_file")
 #
 # ## 5. Should every pool have `include_deferred`?
 #
-# This is the experiment of section 2 with two changes. The sensors are deferrable, and the supplier's pool has `include_deferred`.
+# This experiment is similar to section 2. But the sensors are deferrable, and the supplier's pool has `include_deferred`.
 
 # %%
 # %%dag deferring
@@ -633,7 +641,7 @@ pd.DataFrame(
 # ## Exercise 3: limit the exports
 #
 # `month_exports` runs six deferred exports, and then publishes a manifest file. A sensor waits for that manifest for the finance team.
-# Airflow may keep 8 API workers of the inventory API busy. Exports may use 6 of them, which is three exports at once.
+# Airflow is allowed to use 8 API workers of the inventory API, and 6 of them are for exports. Each export uses two.
 #
 # - **Three exports must run at a time.** There must never be more, and no export may wait while fewer are running.
 # - **The exports must stay deferred,** in a pool that has slots for three of them.
@@ -755,10 +763,10 @@ lab.check("cap_the_exports")
 # - **The supplier allows two sessions.** Every request to it must come from a task that holds a slot of `api_supplier_shared`, which keeps its 2 slots.
 # - **No sensor may hold a slot between pokes.** Use `poke_interval=3`.
 # - **No export may hold a worker process** while the API works on it.
-# - **Three exports run at a time,** and no fewer if more are ready. The pool of the exports must enforce this limit, so that it also holds for other DAGs.
+# - **Three exports must run at a time.** No export may wait while fewer are running. The pool of the exports must enforce this limit, so that it also holds for other DAGs.
 #
 # The check runs the DAG once, with four days. `file` arrives 2 seconds after the first request for it, and `optional_file` never arrives. The run must succeed.
-# The first cell creates the pools. Change it as you need.
+# The next cell creates the pools. Change it as you need.
 
 # %% starter="wait_from_scratch"
 lab.pools.set("api_supplier_shared", 2, include_deferred=False)
@@ -875,7 +883,7 @@ lab.check("wait_from_scratch")
 # | If | Use | Because |
 # |---|---|---|
 # | Another of your DAGs produces the data | no sensor: schedule on its asset | no task has to wait |
-# | The server has a strict limit on sessions | reschedule | each poke takes a slot, and a trigger's pokes do not |
+# | The server has a strict limit on sessions | reschedule | each poke takes a slot, but a trigger pokes without a slot |
 # | The wait is a minute or two | poke | a new process costs more than it saves |
 # | The operator can defer, and you run a triggerer | deferrable | its cost does not grow with the wait |
 # | Pokes can be a minute or more apart | reschedule | it works with any sensor that keeps no state between pokes |
@@ -885,7 +893,7 @@ lab.check("wait_from_scratch")
 # - **After you change a mode, check the task's state.** It should be `deferred` or `up_for_reschedule`.
 # - **A sensor that holds its slot must not share a pool with the task that it waits for.**
 # - **Set `include_deferred` on [pools](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) for deferred jobs,** and not on pools for deferred sensors.
-# - **Add up all the pools of one resource.** Three exports use 6 of the 8 API workers. So `api_inventory_shared` gets 2 slots below, not the 8 of lab 01.
+# - **Add up all the pools of one resource.** In the example below, three exports use 6 of the inventory API's 8 API workers. So `api_inventory_shared` has 2 slots, not 8 as in lab 01.
 #   Before you shrink that pool, check that no task in it has more than 2 `pool_slots`.
 # - **Monitor the triggerer.** While it is down, no deferred task can succeed.
 #
@@ -924,7 +932,7 @@ lab.check("wait_from_scratch")
 # )
 # ```
 #
-# **How this lab differs from your installation.** Here a process starts in less than a second. If each task gets a Kubernetes pod, each rescheduled poke gets one too.
+# **How this lab differs from your installation.** Here a process starts in less than a second. If each task gets a Kubernetes pod, each rescheduled poke starts a new pod.
 #
 # Keep rescheduled pokes at least a minute apart, not 3 seconds as here. The scheduler can queue the next poke before the executor has reported the end of the previous poke. It then fails the try with
 # `finished with state success, but the task instance's state attribute is queued`. This can happen if the scheduler stalls for one `poke_interval`, or if a task's process is slow to exit.
