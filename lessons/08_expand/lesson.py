@@ -20,7 +20,7 @@
 #
 # **Going further: 40 minutes.** Add your own size limit, map a task group, stop a run that is too large, and write a DAG from an empty cell.
 #
-# Leave `FULL_SIZE` off for now. Section 8 explains it.
+# Keep `FULL_SIZE = False` for now. Section 8 explains it.
 
 # %% tags=["parameters"]
 USERS = [10, 40, 120]  # the numbers of users in section 2
@@ -151,7 +151,7 @@ print("emails:", pd.crosstab(run.emails.user, run.emails.campaign), sep="\n")
 lab.explain("instances_of_send", sum(mapped_rows("blast").values()))
 
 # %% [markdown] explains="instances_of_send"
-# This is called a *cross product*, or Cartesian product. The table shows that each user got each campaign once. See
+# This is called a *cross product*, or Cartesian product. The table shows that each user got each campaign once. Airflow created all 12 task instances before it ran the first one. See
 # [Dynamic Task Mapping](https://airflow.apache.org/docs/apache-airflow/stable/authoring-and-scheduling/dynamic-task-mapping.html).
 #
 # The grid in Airflow's UI shows all the instances of a mapped task as one square. So the grid looks the same when their number grows.
@@ -189,7 +189,7 @@ lab.explain("canary_and_closed_pool", largest.canary_delay / largest.expansion)
 
 # %% [markdown] explains="canary_and_closed_pool"
 # In the plot, the time to expand grows with the number of rows, and the canary's wait grows with it. The heartbeat gap
-# is never below its normal 5 seconds, so a short expansion does not show there.
+# is never below its normal 5 seconds, so a short expansion does not change it.
 #
 # `airflow.models.taskmap:TaskMap.expand_mapped_task` creates the rows one at a time, inside the scheduler's loop and in
 # one transaction. Until the transaction ends, the scheduler queues no task of any DAG and writes no heartbeat. Nobody else can see the new rows.
@@ -206,7 +206,7 @@ lab.explain("canary_and_closed_pool", largest.canary_delay / largest.expansion)
 extrapolate(largest, users=1000, campaigns=100)
 
 # %% [markdown] folded=true
-# Airflow reports the scheduler as unhealthy when its heartbeat age is above `[scheduler] scheduler_health_check_threshold`,
+# The *heartbeat age* is the time since the last heartbeat. Airflow reports the scheduler as unhealthy when this age is above `[scheduler] scheduler_health_check_threshold`,
 # by default 30 seconds. A *liveness probe*, such as that of Kubernetes, may then restart the scheduler. The restart does not help.
 # Postgres rolls the transaction back, and the new scheduler begins the same expansion from the first row.
 
@@ -214,7 +214,7 @@ extrapolate(largest, users=1000, campaigns=100)
 # ## 3. What happens when the instances run?
 #
 # Now open the pool, with 128 slots. The cell starts two runs of `blast`, each with 8 users and 5 campaigns, and then the canary.
-# The lab holds the calls to the mail API, as a slow mail server would.
+# The lab holds each call to the mail API: the call gets no response yet. This simulates a slow mail server.
 
 # %%
 lab.predict("calls_in_flight")
@@ -231,7 +231,7 @@ lab.explain("canary_and_open_pool", canary.start.notna().any())
 # %% [markdown]
 # ### Find it with Airflow's own tools
 #
-# The runs are still held. At work, ask these three questions when DAGs are late.
+# The calls are still held. At work, ask these three questions when DAGs are late.
 #
 # | Question | In the UI | In the REST API, under `/api/v2` |
 # |---|---|---|
@@ -239,7 +239,7 @@ lab.explain("canary_and_open_pool", canary.start.notna().any())
 # | Which tasks are running? | **Dags**, then **Task Instances**. Filter by the state. | `/dags/~/dagRuns/~/taskInstances?state=running` |
 # | How large is a mapped task? | Open the run, and choose the task. Read the number on the tab **Task Instances**. | `total_entries` in the task's `listMapped` |
 #
-# The next cell asks the REST API. In a path, `~` means all DAGs or all runs. You can also try the UI, but on a small machine it can be very slow while these runs are held.
+# The next cell asks the REST API. In a path, `~` means all DAGs or all runs. You can also try the UI, but on a small machine it can be very slow while the calls are held.
 
 # %%
 lab.ui()
@@ -261,7 +261,7 @@ print("instances of `send` in one run:", mapped["total_entries"])
 # [Checking Airflow Health Status](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/check-health.html).
 
 # %% [markdown]
-# `lab.why` names the limit for each task that waits. At work, [dag-triage](../triage/README.md) does this through the REST API.
+# `lab.why` names the limits that make each task wait, with one row for each limit. At work, [dag-triage](../triage/README.md) does this through the REST API.
 
 # %% tags=["nbval-ignore-output"]
 lab.why(run)
@@ -284,7 +284,7 @@ run.stop()
 # %% [markdown] folded=true
 # The canary succeeds, because the pool leaves worker processes free. But there are as many rows as before.
 # **A pool limits how many task instances run. It does not limit how many exist.** The same is true of `max_active_tis_per_dag`.
-# The scheduler checks both limits when it queues a row, which is after the expansion. So even the closed pool of section 2 did not protect the scheduler.
+# The scheduler checks both limits when it queues a task instance, which is after the expansion. So even the closed pool of section 2 did not protect the scheduler.
 
 # %% [markdown]
 # ## 4. What does `max_map_length` limit?
@@ -305,7 +305,7 @@ lab.explain("long_list", ", ".join(failed) or "no task")
 
 # %% [markdown] explains="long_list"
 # The API server checks the length when a task returns a list for a mapped task, in
-# `airflow.api_fastapi.execution_api.routes.xcoms:set_xcom`. It does not check:
+# `airflow.api_fastapi.execution_api.routes.xcoms:set_xcom`. It does not check the length of:
 #
 # - the product of two lists. At its default sizes, section 2 created 1,200 rows with no error. Even 1,024 × 1,024 is allowed;
 # - a list that is written in the DAG file;
@@ -319,7 +319,7 @@ lab.explain("long_list", ", ".join(failed) or "no task")
 # ### Send in batches
 #
 # A *batch* is a group of items that one task instance handles. This DAG sends 10 campaigns to 120 users, in batches of up
-# to 500 users. The mail API accepts many users in one call. With an API that does not, use a loop inside the task.
+# to 500 users. The mail API accepts many users in one call. If your API accepts only one, use a loop inside the task.
 #
 # `expand_kwargs` takes one list of dictionaries, and creates one task instance for each dictionary.
 
@@ -368,7 +368,7 @@ print("different emails:", len(run.emails.drop_duplicates()))
 # %% [markdown]
 # ## Exercise 1: only the pairs
 #
-# A model has chosen offers for customers who have stopped buying. It gives the DAG `win_back` two lists of the same length.
+# A recommendation model has chosen campaigns for users who have stopped buying. It gives the DAG `win_back` two lists of the same length.
 # The first user gets the first campaign, the second user gets the second campaign, and so on. A user or a campaign can occur
 # more than once, but a pair cannot. Fix the DAG:
 #
@@ -556,8 +556,8 @@ lab.check("join_upstream")
 #
 # ## 5. Add your own size limit
 #
-# Sometimes you do want to map over two lists. For example, you test each supported version of Python in each environment. Then
-# calculate the size in the file, where a reviewer can see it. Raise an error if the size is above a *cap*, the largest size that you accept.
+# Sometimes you do want to map over two lists. For example, you test each supported version of Python in each environment. In that case,
+# calculate the number of task instances in the DAG file, where a reviewer can see it. Raise an error if the number is above a *cap*: the largest number that you accept.
 #
 # In this file, someone has just added a fourth environment. `--show-error` prints an import error, if there is one.
 
@@ -585,7 +585,7 @@ def matrix():
 matrix()
 
 # %% [markdown] folded=true
-# An import error costs very little. It creates no run and no row, and any test that imports the file finds it. Lists that are
+# This error is intended, so you do not need to correct the cell. An import error costs very little. It creates no run and no row, and any test that imports the file finds it. Lists that are
 # written in the file need this cap most. `max_map_length` does not check them, and Airflow creates their rows together with the run.
 
 # %% [markdown]
@@ -618,12 +618,12 @@ capped_users()
 lab.explain("cap_on_a_result", import_error("capped_users") or "no error")
 
 # %% [markdown] explains="cap_on_a_result"
-# The reference is an `XComArg`. Each run will have its own result, and one parse serves all the runs. So no length is known when the file is parsed.
+# The reference is an `XComArg`. Each run will have its own result, but all the runs use the same parsed DAG. So no length is known when the file is parsed.
 #
 # Do not query the database at the top of the file to get the length. That query would run at every parse. Put the cap in a task.
 
 # %% [markdown]
-# ## Exercise 3: cap the product
+# ## Exercise 3: fix the cap
 #
 # The DAG `announce` must send every campaign to every user. Its author added a cap, but the cap does not work. Fix the DAG:
 #
@@ -781,7 +781,7 @@ lab.explain("group_of_three", import_error("grouped") or count_instances("groupe
 # %% [markdown]
 # ## 7. Stop a run that is too large
 #
-# This cell starts a run that you will stop while it is sending emails. Every step after it uses Airflow's own REST API, and also has a button in the UI.
+# This cell starts a run that you will stop while it is sending emails. The steps below use Airflow's own REST API. You can also do each step in the UI.
 
 # %%
 lab.pools.set("api_mail_shared", 4)
@@ -799,9 +799,9 @@ run.step()
 mapped_rows("blast")
 
 # %% [markdown]
-# Their pool slots are free, and no other task instance has started. Now you have time to record which emails were sent.
+# Those tasks have finished. Their pool slots are free, but no other task instance has started. Now you have time to record which emails were sent.
 #
-# **Then mark the run as failed, and delete it.** The cell first tries to delete the running run, to show why you need this order.
+# **Then mark the run as failed, and delete it.** The cell first tries to delete the run while it is running, to show why you need this order.
 
 # %% anchor="delete-the-run"
 print("delete while running:", lab.rest("DELETE", this_run).status_code)
@@ -813,10 +813,11 @@ left = lab.sql("SELECT count(*) FROM task_instance WHERE run_id = %s", [this_run
 print("  rows:", left["count"].item())
 
 # %% [markdown]
-# Airflow refuses to delete a running run, with the status 409. A run that is marked as failed keeps its rows, so delete it too.
+# While the run is running, Airflow refuses to delete it, with HTTP status 409. When you mark the run as failed, its waiting task instances
+# become `skipped`. Their rows remain, so delete the run too.
 #
 # - Never **clear** the run. That runs all its task instances again.
-# - Be careful when you delete a scheduled run. The scheduler may then decide that its interval has not run yet.
+# - Be careful when you delete a run that the DAG's schedule created. The scheduler may then create a new run for the same interval.
 #
 # **Unpause the DAG only after it is fixed.** This DAG is not fixed, but the lab needs it again.
 
@@ -834,8 +835,8 @@ lab.rest("PATCH", "/dags/blast", json={"is_paused": False}).json()["is_paused"]
 # %% [markdown]
 # ## 8. Friday's run at full size
 #
-# **Warning.** With `FULL_SIZE = True` in the first cell, the next cell runs marketing's DAG with Friday's lists. You cannot use the
-# stack for 15 minutes or more, and it needs 1.4 GiB of extra memory.
+# **Warning.** With `FULL_SIZE = True` in the first cell, the next cell runs marketing's DAG with Friday's lists. That takes
+# 15 minutes or more, and needs 1.4 GiB of extra memory. Do not run other labs during that time.
 #
 # You can interrupt the cell at any time. When the cell ends or is interrupted, the lab kills the scheduler, deletes the run with SQL, and starts the scheduler again.
 
@@ -864,7 +865,7 @@ else:
 # The extrapolation was right to within a few minutes. It varies by about that much from one run to the next.
 #
 # The extrapolation did not predict the memory. The scheduler keeps every new row as an object until it commits. With a memory
-# limit of 1 GiB, the scheduler would have been killed before the end, and the next scheduler would have started again.
+# limit of 1 GiB, the scheduler would have been killed before the end, and the next scheduler would have begun the expansion again.
 #
 # During the whole expansion, `count(*)` showed no new row. The pool was closed, so no email was sent.
 
@@ -967,9 +968,9 @@ lab.check("map_from_scratch")
 #
 # - **When `expand` has two arguments, multiply their lengths.** In a code review, ask how large the product will be next year.
 # - **Create only the pairs that you need.** Combine the lists in a task, or join them in the database.
-# - **Use batches,** so that each task instance does at least a minute of work. Hundreds of task instances are normal. Thousands need a reason.
+# - **Use batches,** so that each task instance does at least a minute of work. Hundreds of task instances are normal. Create thousands only if you have a good reason.
 # - **Cap the product.** For lists that are written in the file, put the cap in the file. For other lists, put it in the task that builds
-#   the list. Above the cap, fail. Never shorten the list.
+#   the list. If the size is above the cap, raise an error. Never shorten the list.
 # - **Give every mapped task a pool.** The pool protects the worker processes and the resource. It does not protect the scheduler.
 # - **Do not raise `max_map_length`.** You can lower it. If you map over one list of pairs, this setting is a second cap.
 # - **Alert on the scheduler's heartbeat age, and run a canary.**
