@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 12 · Monitoring
 #
-# **Thursday, 11:00.** Yesterday a pool was full for more than half an hour, and the stock lookups were late. Nobody was
-# paged. At the incident review, a colleague proposes two alerts on pools, copied from a blog post. You must decide
+# **Thursday, 11:00.** Yesterday a pool was full for more than half an hour, and the stock lookups were late. No alert
+# paged (called) the engineer on duty. At the incident review, a colleague proposes two alerts on pools, copied from a blog post. You must decide
 # whether Copperpot can rely on them.
 #
 # An alert that is broken looks the same as an alert that has nothing to report. So in this lab you cause each problem,
@@ -140,8 +140,9 @@ class Recorder:
 # Alertmanager sends the page. Each step is shown with the delay that it adds.](../lessons/12_monitoring/images/metrics_pipeline.svg)
 #
 # Read the diagram from the top. It follows one metric of a pool, and the two columns on the right show the delay that each
-# step adds. These delays are calculated from the settings, not measured. With the default intervals and `for: 10m`, the page
-# comes up to about 12½ minutes after the pool fills. Most of that time is the `for`, which you choose.
+# step adds. These delays are calculated from the settings, not measured. A rule's `for` says how long a problem must last
+# before the alert fires. With the default intervals and `for: 10m`, the total delay is at most about 12½ minutes. Most of that time
+# is the `for`, which you choose.
 #
 # Airflow sends its [metrics](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/metrics.html)
 # in the **StatsD** format, as short lines of text. There are three kinds:
@@ -151,8 +152,8 @@ class Recorder:
 # - A **timer** is one duration.
 #
 # Prometheus does not receive such messages. It **scrapes** its metrics, which means that it fetches them at an interval. So an
-# **exporter** must store the values between scrapes. The exporter also moves the pool's name into a **label**, by which a query
-# can select. A metric with one set of labels is a **series**.
+# **exporter** must store the values between scrapes. The exporter also moves the pool's name into a **label**, so that a query
+# can select one pool. Each combination of a metric and its labels is a **series**.
 #
 # In production, the exporter is `statsd_exporter`. In this lab it is a small service called `metrics-bridge`. Both read the
 # mapping file `docker/monitoring/statsd-mapping.yml`. This is its entry for pools:
@@ -195,8 +196,8 @@ lookups()
 
 # %% [markdown]
 # The next cell starts a run, and the gate holds its calls. The helper `wait_for_metric` waits until Prometheus shows the running
-# tasks. Then the cell lists the pool's metrics. `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._emit_pool_metrics` sends these
-# for each pool, once in every `pool_metrics_interval`.
+# tasks. Then the cell lists the pool's metrics. The scheduler sends them for each pool, once in every `pool_metrics_interval`.
+# See `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._emit_pool_metrics`.
 
 # %% anchor="pool-metrics"
 POOL = '{pool="api_inventory_shared"}'
@@ -219,11 +220,11 @@ gauges
 # | `x{pool="a"}` | The series of `x` that have this label. |
 # | `x{pool=~"a_.*"}` | The series whose whole label matches this regular expression. |
 # | `x > 5` | Only the series that are above 5. |
-# | `sum(x)`, `max(x)` | One series: the sum of all, or the largest. `without (a)` combines only the series that differ in the label `a`. |
+# | `sum(x)`, `max(x)` | One series: the sum of all, or the largest. With `without (a)`, one result for each group of series that differ only in the label `a`. |
 # | `absent(x)` | A result only when `x` has no series. |
 # | `delta(x[5m])`, `increase(x[5m])` | The change of a gauge, or of a counter, in five minutes. |
 # | `x and y` | The series of `x` for which `y` has a series with the same labels. `on ()` and `ignoring (…)` say which labels are compared. |
-# | `x or y` | The series of `x`, and those of `y` that have other labels. |
+# | `x or y` | All series of `x`, plus each series of `y` whose labels match no series of `x`. |
 #
 # `COPIED` has the two alerts from the blog post. Prometheus loads them with no error. The helper `show_rules` then prints the
 # course's own two alerts on pools.
@@ -244,10 +245,11 @@ lab.prometheus.load_rules(RULES + COPIED, speed=SPEED)
 show_rules("PoolNearlyFull", "PoolBacklogGrowing")
 
 # %% [markdown]
-# A name with a colon is calculated by the rule file. `airflow_pool:utilisation` is (running + queued) ÷ (running + queued + open).
+# `airflow_pool:utilisation` does not come from Airflow. A name with a colon is a **recording rule**: Prometheus calculates it from other metrics.
+# This one is (running + queued) ÷ (running + queued + open).
 # For a pool with `include_deferred`, this value is too low until the pool is completely full. Exercise 1 gets the exact value from the database.
 #
-# Now repeat the incident. The pool fills. Another run arrives every two minutes of the rules' time, and no run finishes. So the
+# Now repeat the incident. The pool fills. Another run arrives every two minutes (two seconds at a speed of 60), and no run finishes. So the
 # **backlog**, the work that waits for the pool, grows. When the course's two alerts have fired, the cell stops the runs.
 
 # %%
@@ -284,7 +286,7 @@ lab.explain("copied_alerts", recorder.fired(THEIRS))
 # - **`queued` is not the queue for the pool.** A queued task already has its slots. So `queued_slots` cannot be larger than the pool's size,
 #   unless someone has just made the pool smaller. The tasks that wait for a slot are `scheduled`.
 #
-# The course's two alerts were pending for their `for`, and then fired. That `for` keeps them quiet on a normal night. A full pool is
+# The course's two alerts were pending until their `for: 10m` had passed, and then fired. That delay prevents false alerts on a normal night. A full pool is
 # often normal, so `PoolNearlyFull` only opens a ticket. `PoolBacklogGrowing` pages you, because work is arriving faster than it finishes.
 # Such a backlog does not clear by itself.
 
@@ -314,7 +316,7 @@ lab.ui()
 # [pool's](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) size, and `occupied_slots` is what
 # the scheduler counts as taken.
 #
-# When an alert on a backlog pages you, open this page first. Then run [`dag-triage why`](../triage/README.md), which names the DAGs that hold the slots.
+# When an alert on a backlog fires, open **Admin → Pools** first. Then run [`dag-triage why`](../triage/README.md), which names the DAGs that hold the slots.
 
 # %% [markdown]
 # When you have looked, stop the run.
@@ -332,7 +334,7 @@ show_rules("SchedulerSilent", "SchedulerLoopSlow")
 
 # %% [markdown]
 # `SchedulerSilent` reads a counter of the scheduler's heartbeats. `SchedulerLoopSlow` reads a timer of the scheduler's loop. The exporter
-# turns a timer into counters. `…_count` counts all loops, and `…_bucket{le="7.5"}` counts the loops that took 7.5 seconds or less.
+# turns a timer into counters. The one that ends in `_count` counts all loops. The one that ends in `_bucket{le="7.5"}` counts the loops that took 7.5 seconds or less.
 # If the first counter increased more than the second, a loop was slow.
 
 # %%
@@ -361,7 +363,7 @@ lab.explain("during_the_lock", fired)
 # problem is already over.
 #
 # A stuck process sends no metrics, so it cannot report that it is stuck. The pools' gauges did not change either. So you always need
-# an alert on a counter that has **stopped**. The rule's `absent` covers the case in which the exporter is down too.
+# an alert on a counter that has **stopped**. With `absent`, the rule also fires when the exporter is down.
 #
 # `SchedulerSilent` has two limits:
 #
@@ -377,8 +379,8 @@ lab.explain("during_the_lock", fired)
 # query below is often shared, and it has several mistakes. **Correct it.**
 #
 # - **Return one row for every pool,** with the columns `pool`, `occupied` and `utilisation`.
-# - **`occupied` is what the scheduler counts.** The check compares it with `occupied_slots` in `GET /api/v2/pools`.
-# - **`utilisation` is a fraction.** It is NULL for a closed pool (0 slots), and for an unlimited pool (-1).
+# - **`occupied` is the number of slots that the scheduler counts as taken.** The check compares it with `occupied_slots` in `GET /api/v2/pools`.
+# - **`utilisation` is `occupied` ÷ the pool's size.** It is NULL for a closed pool (0 slots), and for an unlimited pool (-1).
 #
 # The table `slot_pool` has the columns `pool`, `slots` and `include_deferred`. The table `task_instance` has `pool`, `pool_slots` and `state`.
 # The check creates its own pools and tasks.
@@ -455,7 +457,7 @@ lab.check("whole_warehouse", answer=expression)
 # %%
 # For help, remove the # from one of these lines and run the cell.
 # lab.hint("whole_warehouse")
-# lab.prometheus.query("airflow_pool_scheduled_slots")
+# lab.prometheus.query(expression)
 # lab.solution("whole_warehouse")
 
 # %% [markdown]
@@ -531,20 +533,20 @@ lab.explain("executable_gauge", one_run["tasks.executable"])
 show_rules("ExecutorFull")
 
 # %% [markdown] folded=true
-# The first two lines mean that the running tasks have reached `parallelism`. With one executor, `open_slots <= 0` means the same. But several
+# The first two lines of the expression mean that the running tasks have reached `parallelism`. With one executor, `open_slots <= 0` means the same. But several
 # executors share one `parallelism`, and each of them reports its open slots as if it were the only executor. See
 # `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._critical_section_enqueue_task_instances`. So the rule adds up the running tasks of all executors.
 #
 # The last line of the expression means that tasks are waiting in a pool that has open slots.
 #
 # Neither this rule nor the common rule can fire on the LocalExecutor of Airflow 3.3.2. As lab 01 showed, that executor never reports that it is full.
-# With the LocalExecutor, alert when `queued_slots` stays above zero. That alert also detects lab 11's queue that no Celery worker serves.
+# With the LocalExecutor, alert when `queued_slots` stays above zero. That alert also detects a queue that no Celery worker serves, as in lab 11.
 
 # %% [markdown]
 # ## 4. Slow and broken DAG files
 #
-# The DAG processor also sends metrics, if it has `statsd_on`. Three rules read them. A **round** is one pass of the DAG processor through its
-# queue of files.
+# The DAG processor also sends metrics, if `statsd_on` is set for it. Three rules read them. In these metrics, a **round** is one pass of the DAG processor
+# through its queue of files.
 
 # %%
 show_rules("DagFileSlow", "ParsingRoundSlow", "DagImportErrors")
@@ -587,7 +589,7 @@ def start_with_healthy_files():
     lab.watch(lambda: {"DAGs": dags_loaded()}, until=lambda r: r["DAGs"] == len(REPORTS))
 
 
-def pending_since_round_end(recorder, alert):
+def when_pending(recorder, alert):
     """Seconds from the end of the round to the alert's first result. Negative if it came first."""
     readings = recorder.readings.loc[recorder.marks["a broken file"] :]
     rounds = readings["a round (s)"]
@@ -624,7 +626,7 @@ recorder.report(
     {"a round (s)": ["a round (s)"]},
     limits={"a round (s)": 15},
 )
-lab.explain("import_error_alert", pending_since_round_end(recorder, "DagImportErrors"))
+lab.explain("import_error_alert", when_pending(recorder, "DagImportErrors"))
 
 # %% [markdown] explains="import_error_alert"
 # In the plot, `DagFileSlow` fires as soon as the first slow file has been parsed, because a file's parse time is sent after each parse. The other two
@@ -633,8 +635,8 @@ lab.explain("import_error_alert", pending_since_round_end(recorder, "DagImportEr
 # These rules depend on three details:
 #
 # - **The metrics' names do not begin with `scheduler.`** They are `dag_processing.import_errors`, `dag_processing.total_parse_time` and `dag_processing.last_duration`.
-# - **`total_parse_time` is not a sum.** It is the time until the last file in the queue was given to a parser, so more parsers make it shorter. One edited
-#   file can be a whole round, and such a short round resets the alert. The plot shows this drop after the repair.
+# - **`total_parse_time` is not a sum.** It is the time until the last file in the queue was given to a parser, so more parsers make it shorter. After you edit
+#   one file, a round can contain only that file. Such a short round resets `ParsingRoundSlow`. The plot shows this drop after the repair.
 # - **`last_duration` has the wrong unit in 3.3.2.** `airflow.dag_processing.manager:process_parse_results` sends seconds in a timer, and StatsD reads a timer
 #   as milliseconds. So the mapping needs `scale: 1000`. Without it, a parse of 3 seconds appears as 0.003 seconds.
 
@@ -657,7 +659,7 @@ print(lab.prometheus.test_rules())
 # ## 6. With OpenTelemetry
 #
 # With `[metrics] otel_on`, Airflow sends the same metrics to an OpenTelemetry collector, and you need no mapping file. This table comes from reading Airflow's
-# source. It **was not run** here.
+# source. OpenTelemetry **was not run** here.
 #
 # | Metric | StatsD, with the course's mapping | OpenTelemetry |
 # |---|---|---|
@@ -668,8 +670,8 @@ print(lab.prometheus.test_rules())
 #
 # A collector's Prometheus exporter changes the dots to underscores, and it can add suffixes. So look at the names in Prometheus before you port a rule.
 #
-# Airflow also sends each metric under its old name, which contains the pool's name, until you turn off `legacy_names_on`. With plain StatsD, leave that setting on.
-# There, only the old name says which pool a value belongs to.
+# While `legacy_names_on` is on, Airflow also sends each metric under its old name. The old name contains the pool's name, as in `airflow.pool.scheduled_slots.x`.
+# With plain StatsD, leave that setting on. Plain StatsD has no attributes, so only the old name says which pool a value belongs to.
 
 # %% [markdown] folded=true
 # # Take to production
@@ -691,14 +693,15 @@ print(lab.prometheus.test_rules())
 # statsd_port = 9125
 # ```
 #
-# **How this lab differs from your installation.** `metrics-bridge` replaces `statsd_exporter`, and supports only the part of the mapping format that the file
-# uses. The file was also run on `statsd_exporter` 0.30.0 with sample lines, and gave the same series as `metrics-bridge`. The lab has no Alertmanager, so a
+# **How this lab differs from your installation.** `metrics-bridge` replaces `statsd_exporter`, and supports only the features that the course's mapping file
+# uses. That file was also tested on `statsd_exporter` 0.30.0 with sample lines, and gave the same series as `metrics-bridge`. The lab has no Alertmanager, so a
 # firing alert pages nobody. Managed Airflow services publish these metrics under their own names.
 #
-# **On Airflow 2** a file's parse time has the right unit, and its name has no bundle. These steps come from reading its source:
+# **On Airflow 2** a file's parse time has the right unit, and the metric's name does not contain the DAG bundle. So change the mapping file. These steps come from
+# reading Airflow 2's source:
 #
 # 1. In the mapping of the parse time, remove the bundle and `scale: 1000`.
-# 2. If you have one executor, also remove the mapping that drops `airflow.executor.*`. Airflow 2 then sends only those names.
+# 2. If you have one executor, also remove the mapping that drops `airflow.executor.*`. With one executor, Airflow 2 sends the executor's metrics only under those names.
 # 3. Make each alert fire again.
 
 # %% [markdown]
