@@ -100,8 +100,8 @@ EXERCISES = [
             "context has the same values in `params`.",
             "On Airflow 3, `max_active_tasks` counts each run separately. Which limit counts the "
             "tasks of all runs, and both `look_up` and `bestseller`?",
-            'Create a pool with `lab.pools.set("api_inventory_shared", 4)`, and name it on '
-            "`look_up`.",
+            'Create a pool with `lab.pools.set("api_inventory_shared", 4)`, and make '
+            "`look_up` use it.",
         ),
         lesson="The query made the run fail, so any test would find that problem. The change to "
         "`max_active_tasks` has an effect only when runs overlap. A pool works in the same way on "

@@ -19,7 +19,7 @@
 #
 # **Going further: 5 minutes.** The process trees of both versions, and when to give Airflow 2 a separate DAG processor.
 #
-# The first time that you run the set-up cell, it installs Airflow 2. That takes a few minutes, and needs the network. Later it takes
+# The first time that you run the set-up cell, it installs Airflow 2. That takes a few minutes, and needs the network. After that, it takes
 # about twenty seconds.
 
 # %% tags=["parameters"]
@@ -138,11 +138,11 @@ habits()
 
 # %% [markdown]
 # `lab.record_sql` records each statement that Postgres receives, and the process that sent it. The helper `observe` reads those statements, the tasks'
-# states and the DAG's warnings. The helper `versions_with` names the versions that gave a certain result.
+# states and the DAG's warnings. The helper `versions_with` names the versions that gave a certain result, and `show` prints the results.
 
 
 # %% helper=true
-# Helper: defines observe() and versions_with(). Run it. You need not read it.
+# Helper: defines observe(), versions_with() and show(). Run it. You need not read it.
 def observe(version, run, statements):
     sql, states = pd.DataFrame(statements), run.tries.set_index("task_id").state
     changes = sql.sql.str.partition(" WHERE ")[0]
@@ -164,6 +164,11 @@ def versions_with(row, value):
     return " and ".join(found) or "neither"
 
 
+def show(found, last_run):
+    print(pd.DataFrame(found), end="\n\n")
+    print("errors on 3.3:", list(last_run.errors.error))
+
+
 # %%
 lab.predict("who_writes_success")
 lab.predict("query_in_a_task")
@@ -177,8 +182,7 @@ for version, airflow in VERSIONS.items():
     found[version] = observe(version, run, statements)
     differences[version] |= found[version]
 
-print(pd.DataFrame(found), end="\n\n")
-print("errors on 3.3:", list(run.errors.error))
+show(found, run)
 run.stop()
 lab.explain("who_writes_success", found["2.11"]["a task's success is written by"])
 lab.explain("query_in_a_task", versions_with("a task that queries Airflow's tables", "success"))
@@ -265,15 +269,15 @@ lab.explain("second_try", " and ".join(after_one_poke) or "neither")
 # %% [markdown] explains="second_try"
 # In both plots, the cross is the poke that got the error. Count the pokes after the cross.
 #
-# On 2.11, `timeout` was a deadline for a rescheduled sensor, however many retries the sensor had. On 3.3, a sensor that times out is still not retried. But a poke that raises
-# an error causes a retry, and the new try gets the full timeout. So with an unreliable server, the total wait can reach (`retries` + 1) × `timeout`.
+# On both versions, a timeout causes no retry, but a poke that raises an error does. On 2.11, a rescheduled sensor has one `timeout` for all its tries.
+# On 3.3, each new try gets the full timeout. So with an unreliable server, the total wait can reach (`retries` + 1) × `timeout`.
 #
-# To fix this, treat the server's temporary errors as "not yet", as in exercise 2 of lab 06.
+# To fix this, treat the server's temporary errors like a missing file, as in exercise 2 of lab 06.
 
 # %% [markdown]
 # ## 4. Settings that were renamed
 #
-# `RENAMED` has five settings of Airflow 2, each with its name in Airflow 3. The experiment sets each of the five old names to 7. Then it runs `airflow config list` on each version,
+# `RENAMED` maps five Airflow 2 settings to their Airflow 3 names. The experiment sets each of the five old names to 7. Then it runs `airflow config list` on each version,
 # to see which values that version uses. The helper `values_in` reads the values from that command's output.
 
 
@@ -321,7 +325,7 @@ lab.explain("old_names", names_read["3.3"])
 # ### Find it with Airflow's own tools
 #
 # `airflow config lint` lists the settings that were renamed, moved or removed. At work, run it on a machine that has your real `airflow.cfg` and your environment
-# variables. Each line gives an old name, and its new section and name. The
+# variables. Each line of output gives an old name, and its new section and name. The
 # [configuration reference](https://airflow.apache.org/docs/apache-airflow/stable/configurations-ref.html) has the default of each setting.
 
 # %%
@@ -339,10 +343,10 @@ pd.DataFrame(differences)
 # ## Exercise 1: the same protection
 #
 # This DAG comes from Airflow 2, unchanged. It loads on 3.3, which still accepts the old import with a deprecation warning. **Port the DAG to Airflow 3.**
-# The check starts three runs together, on 3.3.
+# The check starts three runs together on 3.3, each with different `skus` and `bestseller` in its `conf`.
 #
 # - **Each run looks up its products and its bestseller,** each exactly once.
-# - **The API never has more than 4 calls at once.** No call waits while the API has fewer than 4.
+# - **The API never has more than 4 calls at once.** No lookup waits while the API has fewer than 4 calls.
 #
 # To see how the DAG behaved before the upgrade, run the next cell unchanged. Then run
 # `lab.airflow2.run("stock_sync", "stock_sync", "stock_sync").timeline(limit=4)` in a new cell.
@@ -559,12 +563,14 @@ print_trees(trees("airflow2-scheduler", "airflow2-dag-processor"))
 # ### Airflow 3
 #
 # In 3.3, the DAG processor is always a separate service, and there is no such setting. Without a DAG processor, the scheduler never learns about a new DAG.
-# In the output, the most indented line under `dag-processor` is a parser. It has the same title as its parent.
+# In the output, the most indented line under `dag-processor` is a parser. It shows the same command line as its parent.
 
 # %%
 print_trees(trees("scheduler", "dag-processor"))
 
 # %% [markdown]
+# ### When does Airflow 2 need a separate DAG processor?
+#
 # **Give an Airflow 2 installation a separate DAG processor** if any of these is true:
 #
 # - Parsing keeps the scheduler's cores busy, or a parser has used up the scheduler's memory.
@@ -575,7 +581,8 @@ print_trees(trees("scheduler", "dag-processor"))
 # The number of DAGs does not decide this, because a few slow files can cost more than hundreds of fast files. A small installation gains little, and has one more
 # process to monitor.
 #
-# Set the option on both services, and start the DAG processor in the same deploy. If the option is set and no DAG processor runs, no file is parsed, and there is no error.
+# Set `standalone_dag_processor` on both the scheduler and the DAG processor, and start the DAG processor in the same deploy.
+# If this setting is on and no DAG processor runs, no file is parsed, and there is no error.
 
 # %% [markdown] folded=true
 # # Take to production
@@ -587,7 +594,7 @@ print_trees(trees("scheduler", "dag-processor"))
 # 3. **Remove queries of Airflow's tables from your tasks.**
 # 4. **Find each rescheduled sensor that has retries,** and calculate its new maximum wait.
 # 5. **Run the DAG processor as a separate service.**
-# 6. **Run `ruff check --select AIR3` on the DAGs, and `airflow config lint` on the settings.** These tools find names that have changed. They do not find the changes of steps 2 and 4.
+# 6. **Run `ruff check --select AIR3` on the DAGs, and `airflow config lint` on the settings.** These tools find names that have changed. They do not find the problems of steps 2 and 4.
 #
 # Then test with runs that overlap. Compare the output of `airflow config list` before and after the upgrade. On 3.3, that command needs `--show-values`.
 #
