@@ -17,7 +17,7 @@
 #
 # **Going further: 10 minutes.** Measure the DAG processor on hundreds of files, and plan its settings for 5,000.
 #
-# This course changes four timers of the DAG processor, so that `%%dag` can finish in about a second:
+# The **DAG processor** is the service that finds DAG files and parses them. This course changes four of its timers, so that `%%dag` can finish in about a second:
 #
 # | Setting | What it sets | Default | In this course |
 # |---|---|---|---|
@@ -27,7 +27,7 @@
 # | `[core] min_serialized_dag_update_interval` | how soon a changed DAG can be stored again | 30 s | 0 |
 #
 # `lab.services.configure` restarts a service with the settings that you give it. This takes a few seconds. A setting that you
-# leave out returns to the course's value. A set-up cell resets all the settings.
+# leave out returns to the course's value. The set-up cell of any lab also restores the course's values.
 
 # %% tags=["parameters"]
 FILES = 300  # how many files section 5 generates
@@ -127,8 +127,8 @@ lab.explain("scheduler_processes", len(processes))
 # %% [markdown]
 # ## 2. The file and the database
 #
-# The **DAG processor** is the service that finds DAG files and parses them. It converts each DAG to JSON, which is
-# called *serialization*. It stores the JSON in the table `serialized_dag`, and links it to a *DAG version* in the table `dag_version`.
+# The DAG processor converts each DAG to JSON. This step is called *serialization*.
+# The DAG processor stores the JSON in the table `serialized_dag`, and links it to a *DAG version* in the table `dag_version`.
 #
 # Here is a file with one task, and three edits to that file.
 
@@ -194,9 +194,10 @@ lab.explain("dag_versions", newest_version().version)
 # [Dag Serialization](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/dag-serialization.html).
 
 # %% [markdown]
-# ### What if they disagree?
+# ### What if the file and the database disagree?
 #
-# The next experiment kills the DAG processor. Then it deploys a file that has a third task, and calls `/stock/NEW` instead of `/stock/OLD`. Then it runs the DAG.
+# The next experiment kills the DAG processor. Then it deploys a changed file, and runs the DAG.
+# The changed file has a third task, and its tasks call `/stock/NEW` instead of `/stock/OLD`.
 
 # %%
 lab.predict("tasks_in_the_run")
@@ -219,7 +220,7 @@ lab.explain("path_called", " and ".join(sorted(set(run.calls.path))) or "no call
 #
 # So this run mixed the old list of tasks with the new code. Nobody wrote or tested that combination. These are the symptoms of a dead
 # DAG processor: runs succeed, and only a part of each deployment takes effect. To confirm it, look at **Dag Processor** under **Health** on the
-# UI's home page, or at `dag_processor` in `GET /api/v2/monitor/health`. Both report it as unhealthy 30 seconds after its last heartbeat.
+# UI's home page, or at `dag_processor` in `GET /api/v2/monitor/health`. Both report the DAG processor as unhealthy 30 seconds after its last heartbeat.
 #
 # A plain folder has no history, so a DAG version cannot bring back its old code. A *DAG bundle* is a source of DAG files. With a versioned
 # bundle, such as a Git repository, each task uses the commit with which its run began. See
@@ -255,7 +256,8 @@ seen
 #
 # ### Five broken files
 #
-# *Top-level code* is code that runs when a file is imported. Each of these lines becomes the top-level code of one file.
+# *Top-level code* is code that runs when a file is imported. Each line in `FAULTS` becomes the top-level code of one file.
+# An *import error* is Airflow's record of a failed parse. The UI lists these errors.
 
 # %%
 FAULTS = {
@@ -384,7 +386,8 @@ lab.explain("after_hanging_files", outcome)
 # %% [markdown]
 # ## 4. The calls on Sunday night
 #
-# This is the file that calls the checkout team's API. It compares the stock of six products with a reserve. Its author fetches the reserve
+# This is the file that calls the checkout team's API. It compares the stock of six products with a *reserve*: the smallest stock that the shop wants to keep.
+# Its author fetches the reserve
 # in top-level code, "so that the tasks do not have to".
 
 # %%
@@ -459,7 +462,7 @@ plot_calls(calls, triggered)
 lab.explain("reserve_calls_by_tasks", calls["by tasks"].max())
 
 # %% [markdown] explains="reserve_calls_by_tasks"
-# The plot also shows the calls of Sunday night. Before the run, the DAG processor calls the API at every parse. With the default interval of 30 seconds,
+# The plot also explains the calls on Sunday night. Before the run, the DAG processor calls the API at every parse. With the default interval of 30 seconds,
 # that is up to 2,880 calls a day, even if the DAG is paused or never runs. No pool limits these calls, and no task's log shows them.
 #
 # When the API is slow or down, the file hangs or raises an exception. So a problem in the API also becomes a problem in Airflow, as in section 3.
@@ -509,7 +512,7 @@ dags[["last_parse_duration"]].sort_values("last_parse_duration", ascending=False
 # - **A run makes one call for the minimum, and one call for each product.**
 # - **The result stays the same.** A task returns `True` for each product that is below the minimum, and `False` for the others.
 #
-# The check makes Airflow parse the file, and then runs the DAG with its own products.
+# The check makes Airflow parse the file, and then runs the DAG. It passes other products in the parameter `skus`.
 
 # %% starter="quiet_file"
 # %%dag reorder
@@ -596,7 +599,7 @@ lab.check("quiet_file")
 # The usual advice for a slow DAG processor is to raise `parsing_processes`. Test that advice on two kinds of file. A *plain* file only uses the CPU.
 # A *waiting* file also waits one second in its top-level code, as if for a server.
 #
-# The helper `generate` writes `FILES` files. `files_per_second` counts how many files Airflow parses in about four seconds.
+# The helper `generate` writes the files, and `FILES` sets their number. The helper `files_per_second` measures the rate of parsing for about four seconds.
 
 
 # %% helper=true
@@ -659,8 +662,10 @@ lab.explain("eight_parsers", ratio.waiting)
 
 # %% [markdown] explains="eight_parsers"
 # Now compare the plain files in your plot. A plain file needs a core for most of its parse, so the gain depends on how many cores were idle.
-# The gain is often small, or zero. With no idle core, more parsers can be a little slower. Some gain is possible even on two cores, because no new
-# parser starts while the manager stores a result. These rates vary with the machine, and from run to run.
+# The gain is often small, or zero. With no idle core, more parsers can be a little slower.
+#
+# Some gain is possible even on two cores. No new parser starts while the manager stores a result, so with only two parsers a core is sometimes idle.
+# These rates vary with the machine, and from run to run.
 #
 # A common rule is to set `parsing_processes` to twice the number of cores. **Use that rule only as a first guess.** It can give too few parsers
 # for files that wait, and extra parsers do not help when all the cores are busy. Raise the setting in steps, and stop when the rate stops rising.
@@ -668,8 +673,9 @@ lab.explain("eight_parsers", ratio.waiting)
 # %% [markdown]
 # ### Plan for 5,000 DAGs
 #
-# A **round** is one parse of every file. The helper `plan` calculates the time of a round, and the `min_file_process_interval` that keeps the
-# parsers busy for a given share of the time. The figures are **extrapolated** from your plain files, which are much simpler than real files.
+# A **round** is one parse of every file. The helper `plan` calculates the time of a round. It also suggests a `min_file_process_interval`.
+# With `busy_share=0.5`, the goal is that the parsers work for at most half of the time.
+# The figures are **extrapolated** from your plain files, which are much simpler than real files.
 
 # %% tags=["nbval-ignore-output"] anchor="parsing-round"
 plan(dags=5000, rate=rates.plain.max(), busy_share=0.5)
@@ -678,10 +684,9 @@ plan(dags=5000, rate=rates.plain.max(), busy_share=0.5)
 # If a round takes longer than the interval, the interval has no effect. The next round begins at once, and the parsers are never idle.
 # With an interval of twice the round, they are idle for half of the time.
 #
-# The time of a round matters, because an edit can wait for a whole round. `airflow.dag_processing.manager:DagFileProcessorManager.prepare_file_queue`
-# looks for edited files only when its queue is empty.
+# The time of a round matters, because a deployment can wait for a whole round.
 #
-# The last two rows are a best case. They assume that a file with 10 or 50 DAGs parses as quickly as a file with one. Also, every task would import
+# The last two rows of the table are a best case. They assume that a file with 10 or 50 DAGs parses as quickly as a file with one. Also, every task would import
 # all the DAGs in its file. To make a round shorter:
 #
 # - move slow code out of the top level;
@@ -692,7 +697,8 @@ plan(dags=5000, rate=rates.plain.max(), busy_share=0.5)
 # ## 6. A new file and an edited file
 #
 # People often confuse two timers. In this experiment, `min_file_process_interval` is one day, and `refresh_interval` is `RESCAN` seconds.
-# Just after a search of the folder, the experiment edits one file and adds another.
+# Just after a search of the folder, the experiment edits one file and adds another. The edit renames the DAG `old` to `edited`.
+# The new file has the DAG `new`.
 #
 # The helper `watch_dags` records when each DAG appears, and `plot_dags` draws that record.
 
@@ -739,11 +745,14 @@ plot_dags(readings, waits)
 lab.explain("edited_or_new", waits.new - waits.edited)
 
 # %% [markdown] explains="edited_or_new"
-# This is true with the default `file_parsing_sort_mode`. So a long `min_file_process_interval` does not delay an edit. It delays only a change
+# The manager makes that comparison with the default `file_parsing_sort_mode`. So a long `min_file_process_interval` does not delay an edit. It delays only a change
 # **outside** the DAG file, such as in a helper module, or in a YAML file from which DAGs are generated. After you deploy such a change, `touch`
 # the DAG file, or use **Reparse Dag** in the UI.
 #
-# Airflow's source shows two exceptions, which this lab does not test:
+# A round that is in progress does delay an edit. `airflow.dag_processing.manager:DagFileProcessorManager.prepare_file_queue`
+# looks for edited files only when its queue of files is empty.
+#
+# Airflow's source shows two more exceptions, which this lab does not test:
 #
 # - If an edit comes within `min_serialized_dag_update_interval` of the previous one, it is not stored until the next parse.
 # - A Git bundle fetches only once in each `refresh_interval`. With Git, an edit therefore waits as long as a new file.
