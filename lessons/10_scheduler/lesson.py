@@ -158,14 +158,14 @@ print(changes.to_string(index=False))
 lab.explain("who_writes", task_states_written_by("scheduler", changes))
 
 # %% [markdown] explains="who_writes"
-# A *supervisor* is the process that starts your task's own process and watches it. The scheduler's rows in the output come from one loop,
+# A *supervisor* is the process that starts your task's own process and watches it. In the output, all the scheduler's statements come from one loop,
 # `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._run_scheduler_loop`. This course divides that loop into five phases.
 #
 # ![The scheduler's loop has five phases: create runs, schedule tasks, queue tasks, read the executor's events, and run the timers.
 # Each phase reads and writes the metadata database. Phase 3 gives tasks to the executor, and their supervisors report
 # to the API server.](../lessons/10_scheduler/images/loop.svg)
 #
-# Read the top row from left to right. Below each phase is what that phase writes to the database. Each phase finds its work
+# Read the top row of the diagram from left to right. Below each phase is what that phase writes to the database. Each phase finds its work
 # in what the earlier phases wrote there. The bottom row is outside the loop: a task runs there while the loop continues.
 #
 # | Phase | What it looks for | What it writes |
@@ -179,7 +179,7 @@ lab.explain("who_writes", task_states_written_by("scheduler", changes))
 # %% [markdown]
 # ### The statements that enforce a pool
 #
-# The explanation of that run divides the loop into five phases. Phase 3 enforces your pools, and Airflow calls it the *critical section*. The helper `print_critical_section` prints
+# The explanation above divides the scheduler's loop into five phases. Phase 3 enforces your pools, and Airflow calls it the *critical section*. The helper `print_critical_section` prints
 # the statements of that phase from your run, without the long lists of columns.
 
 # %%
@@ -195,7 +195,8 @@ print_critical_section(statements)
 # 5. selects the 16 candidates with the highest priority (`max_tis_per_query`);
 # 6. updates the candidates that fit within the limits.
 #
-# **A pool has no stored counter.** The scheduler calculates its use from the task instances in every loop. So a slot cannot leak.
+# **A pool has no stored counter.** In every loop, the scheduler adds up the slots in use from the rows of the task instances.
+# So a slot cannot leak: it is free as soon as its task's row has a final state.
 
 # %% [markdown]
 # The helper `print_last_phases` looks for the statements of phases 4 and 5, after the end of the task.
@@ -209,7 +210,8 @@ print_last_phases(statements)
 # The critical section begins with `pg_try_advisory_xact_lock(2)`. This takes an *advisory lock*: a Postgres lock that has only a number,
 # and whose meaning the application chooses. For Airflow, lock 2 means "a scheduler is in the critical section".
 #
-# Any session can take this lock. A scheduler that freezes in the middle of the transaction keeps it. To simulate that, you will
+# Any session can take this lock. If a scheduler freezes inside the critical section, its transaction stays open and keeps the lock.
+# To simulate that, you will
 # take the lock yourself, and then start a run.
 
 # %%
@@ -291,6 +293,7 @@ lab.explain("health_under_lock", ", ".join(sorted(set(locked.health))))
 
 # %% [markdown] explains="health_under_lock"
 # In the plot, the heartbeat age drops at every heartbeat, with the lock and without it. The tasks start only after the lock is released.
+# The limit of 30 seconds is the default of `scheduler_health_check_threshold`.
 #
 # When a scheduler does not get the lock, it assumes that another scheduler is queueing the tasks. It logs this at the `DEBUG` level,
 # increments the metric `scheduler.critical_section_busy`, and continues with the next phase.
@@ -455,7 +458,7 @@ print(run.tries[["task_id", "try_number", "state"]].to_string(index=False))
 lab.explain("after_the_kill", f"run: {run.state}, tries: {len(run.tries)}")
 
 # %% [markdown] explains="after_the_kill"
-# In the plot, the call ends at the kill. But the task's row still says try 1 and `running`, although the task has no process. Nothing
+# In the plot, the call ends at the kill. But the task's row in the database still says try 1 and `running`, although the task has no process. Nothing
 # happens until the dead scheduler's heartbeat age passes the dashed line, which is `scheduler_health_check_threshold`.
 #
 # Then the other scheduler does this, in `airflow.jobs.scheduler_job_runner:SchedulerJobRunner.adopt_or_reset_orphaned_tasks`:
@@ -467,13 +470,14 @@ lab.explain("after_the_kill", f"run: {run.state}, tries: {len(run.tries)}")
 #
 # A reset does not check `retries`, and it calls no callback. If the task does have retries, the reset uses one of them.
 #
-# This explains the incident. Monday's revenue was doubled, in a run that succeeded. The first try had already stored the revenue when its machine
+# This explains the incident. Monday's revenue was doubled, in a run that succeeded. The task had `retries=0`, because its author wanted it never to run twice.
+# The first try had already stored the revenue when its machine
 # stopped, and the second try stored it again. **Airflow runs a task at least once, not exactly once.**
 #
 # A single scheduler has the same problem. After a crash or a forced stop, the new scheduler resets the tasks of the old one.
 #
 # By default, a scheduler counts as dead at a heartbeat age of 30 seconds. But the check for orphans runs only at start-up, and
-# then every 300 seconds. So, by calculation, a task with no process can stay `running` for five and a half minutes.
+# then every 300 seconds. So a task with no process can stay `running` for 30 + 300 seconds, which is five and a half minutes. This figure is calculated, not measured.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
@@ -509,14 +513,14 @@ search_log(other)
 # %% [markdown]
 # ## Exercise: close the day
 #
-# The DAG `close_day` stores one day's revenue in the table `day_totals`. The table has the columns `day` and `revenue`, and it has no key.
+# To *close* a day is to store its final revenue. The DAG `close_day` stores one day's revenue in the table `day_totals`. The table has the columns `day` and `revenue`, and it has no key.
 # The DAG then asks the inventory API to export that day.
 #
 # The check starts three runs. The first closes one day normally. The second closes another day, and the check kills the scheduler during this run.
 # The third closes that second day again. **Change the DAG so that:**
 #
 # - **each day ends with one row,** which has the correct revenue;
-# - **each day is still exported.** An extra export does no harm.
+# - **each day is still exported.** The check does not limit the number of exports.
 #
 # The check takes about half a minute.
 
@@ -549,7 +553,7 @@ lab.check("safe_to_repeat", force=True)
 
 # %% [markdown] answer="safe_to_repeat"
 # Make the task *idempotent*: a second run must leave the same result as the first. Delete the day's row and insert the new row
-# in one transaction. After a kill, the table then has either the old row or the new row.
+# in one transaction. After a kill, the table then has either the old row or the new row. Retries are now safe too, so the answer allows two.
 #
 # This is safe to repeat, but it is not safe when two runs overlap. Lab 04, section 6, shows how the same two statements then create duplicate rows.
 # In production, add a unique key on `day`, and use an upsert (`INSERT … ON CONFLICT`). An upsert is safe in both cases.
@@ -592,10 +596,8 @@ lab.check("safe_to_repeat")
 #
 # ## 5. How often does the loop run?
 #
-# The default of `scheduler_heartbeat_sec` is 5. Many articles describe this setting as the time between two loops.
-#
-# You can measure both intervals. Each loop writes the time to `last_scheduling_decision` in the runs that it examines, and each heartbeat writes to `job`.
-# The course normally shortens one of the scheduler's timers. The settings in `DEFAULT_TIMERS` restore Airflow's default.
+# You can measure this in the database. Each loop writes the time to the column `last_scheduling_decision` of the runs that it examines. Each heartbeat writes to the table `job`.
+# The course normally shortens one of the scheduler's timers. `DEFAULT_TIMERS` restores that timer's default.
 
 # %% helper=true
 # Helper: defines DEFAULT_TIMERS, ages(), plot_ages() and loop_gap(). Run it. You need not read it.
@@ -664,17 +666,19 @@ lab.explain("time_between_loops", loop_gap(measured))
 # %% [markdown] explains="time_between_loops"
 # Each drop of the lower line is one loop. The loop has no fixed interval. If it has queued a task or received an event, the next loop starts immediately.
 #
-# The heartbeat is only one step of the loop, which is done when 5 seconds have passed. So a lower `scheduler_heartbeat_sec`
+# Many articles describe `scheduler_heartbeat_sec` as the time between two loops. That is wrong. The heartbeat is only one step of the loop, and the
+# loop skips that step until 5 seconds have passed. So a lower `scheduler_heartbeat_sec`
 # does not start any task sooner. And one long loop, as in lab 08, also delays the heartbeat.
 #
-# Now look at the upper line. The heartbeat age varies between about 5 and 11 seconds, not between 0 and 5. In Airflow 3.3.2,
-# `airflow.jobs.job:Job.heartbeat` writes its row before it notes the new time. So the table is always one heartbeat behind.
+# The upper line is the heartbeat age. It varies between about 5 and 11 seconds, not between 0 and 5. In Airflow 3.3.2,
+# `airflow.jobs.job:Job.heartbeat` saves its row first, and updates the time in memory afterwards. So the table `job` always has the time of the previous heartbeat.
+#
 # A threshold for the heartbeat age must therefore be well above **twice** the heartbeat interval.
 
 # %% [markdown]
 # ### One slow loop
 #
-# A common piece of advice says that a loop must take less time than the heartbeat interval. To test it, the next experiment locks the table
+# People often say that a loop must take less time than the heartbeat interval. To test it, the next experiment locks the table
 # of pools while a task is running. The loop then waits for that table for more than 6 seconds. The helper `loop_age` gives the time since the last loop, and
 # `health` reads the health endpoint.
 
@@ -698,7 +702,7 @@ lab.explain("slow_loop", f"{slow.health.iloc[-1]}, tries: {len(run.tries)}")
 # `scheduler_health_check_threshold`, which is 30 seconds by default. Above that heartbeat age, Airflow reports the scheduler as unhealthy, and another
 # scheduler can treat its tasks as orphans.
 #
-# The table is one heartbeat behind, so keep each loop shorter than half of that threshold.
+# The heartbeat age can reach the length of two loops, so keep each loop shorter than half of that threshold.
 
 # %% [markdown]
 # ## 6. A run that an asset starts
@@ -775,10 +779,10 @@ lab.explain("run_creator", last_insert_by(changes, "dag_run"))
 # - **Do not rely only on the [health check](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/logging-monitoring/check-health.html).**
 #   Add a canary DAG, and the alerts of lab 12.
 # - **Let Postgres end a frozen session,** so that the session cannot keep the lock of the critical section.
-#   - `idle_in_transaction_session_timeout` ends a session that sends no statement for that long inside a transaction. Scheduling can stay stopped for the same time.
+#   - `idle_in_transaction_session_timeout` ends a session that sends no statement for that long inside a transaction. Until then, scheduling can stay stopped.
 #   - This setting does not limit the length of a transaction. A long expansion of a mapped task (lab 08) keeps sending statements, so Postgres does not end it.
 #   - The limit on the length is `transaction_timeout`, in PostgreSQL 17 and later. If you set it, allow enough time for your longest expansion.
-# - **Check for orphans more often than every five minutes.** But keep the threshold above twice the time of your slowest loop. If a live scheduler
+# - **Check for orphans more often than every five minutes.** But keep `scheduler_health_check_threshold` above twice the time of your slowest loop. If a live scheduler
 #   counts as dead, its tasks are reset.
 #
 # ```ini
