@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 11 · Stuck in queued
 #
-# **Wednesday, 06:20.** Last month Copperpot became too large for one machine, and moved its tasks to Celery. This morning you are paged:
+# **Wednesday, 06:20.** Last month Copperpot became too large for one machine, and moved its tasks to Celery. This morning you get an alert:
 # some tasks have been `queued` for 20 minutes. They have no log. The machines that should run them are idle.
 #
 # With the **CeleryExecutor**, the scheduler does not start tasks itself. These are the new parts:
@@ -9,7 +9,7 @@
 # - A **broker** stores messages. Here the broker is Redis. The executor sends one message for each task.
 # - A **queue** is a named list of messages in the broker.
 # - A **Celery worker** is a service, on any machine, that takes messages from queues and runs their tasks. It has several
-#   *worker processes*, and each runs one task at a time. The setting `worker_concurrency` is their number.
+#   *worker processes*, and each runs one task at a time. `worker_concurrency` sets the number of worker processes.
 #
 # So a task can wait between `queued` and `running`. And a Celery worker can die while the scheduler is alive.
 # In this lab the executor, Redis and two Celery workers are all real.
@@ -124,12 +124,13 @@ lab.explain("queued_tasks", states(run)["queued"])
 # %% [markdown] explains="queued_tasks"
 # Each queued task is one message in Redis. At work, the Redis command `LLEN default` counts the messages in the queue `default`.
 #
-# Here `parallelism` is a real limit. The CeleryExecutor counts every task that it has sent and that has not ended. The LocalExecutor in lab 01 did not.
+# The CeleryExecutor counts every task that it has sent and that has not ended.
+# In lab 01, the LocalExecutor did not count its tasks in this way, so the scheduler queued more tasks than `parallelism`.
 
 # %% [markdown]
 # ### Add a second Celery worker
 #
-# The run is still active. Now a second Celery worker joins it. To repeat this experiment, first run the previous code cell again.
+# The run is still active. Now you start a second Celery worker. To repeat this experiment, first run the previous code cell again.
 
 
 # %% helper=true
@@ -190,7 +191,7 @@ lab.explain("with_a_second_worker", counts["scheduled"])
 # - the sum of `worker_concurrency` over all the Celery workers.
 #
 # If the first value is smaller, more Celery workers do not help. If the first value is much larger, the backlog waits in the broker.
-# There the timeout of section 3 applies to it, although nothing is broken.
+# Tasks that wait there can reach `task_queued_timeout` (section 3), although nothing is broken.
 
 # %% [markdown]
 # ## 2. One pool, two Celery workers
@@ -243,8 +244,8 @@ lab.explain("calls_with_two_workers", run.peak_concurrency)
 # %% [markdown]
 # ## 3. A queue with no Celery worker
 #
-# A task's `queue` names the queue that gets its message. Each Celery worker is started with a list of the queues that it *serves*, which means
-# that it takes messages from them. Here worker-1 serves `default`, and worker-2 serves `default` and `reports`. See
+# A task's argument `queue` says which queue gets the task's message. Each Celery worker is started with a list of queues.
+# It *serves* those queues: it takes messages only from them. Here worker-1 serves `default`, and worker-2 serves `default` and `reports`. See
 # [Queues](https://airflow.apache.org/docs/apache-airflow-providers-celery/stable/celery_executor.html#queues) in the docs of the Celery provider.
 #
 # Airflow does not check that any Celery worker serves a task's queue. The author of this DAG wrote `report` in place of `reports`.
@@ -323,8 +324,10 @@ lab.explain("state_of_look_up", readings.look_up.iloc[0])
 lab.explain("tries_of_an_export", run.tries.query("task_id == 'export'").try_number.max())
 
 # %% [markdown] explains="tries_of_an_export"
-# This explains the incident. In the plot, the pool is full although no task is running. Each queued task also counts against `parallelism`.
-# So a misspelled queue in one DAG can cause starvation in other DAGs.
+# This explains the incident: the Celery workers were idle because none of them served the tasks' queue.
+#
+# In the plot, the pool is full although no task is running. Each queued task also counts against `parallelism`.
+# So a misspelled queue in one DAG can cause starvation: the tasks of other DAGs get no slots.
 #
 # At each timeout, the scheduler calls `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._maybe_requeue_stuck_ti`:
 #
@@ -332,7 +335,7 @@ lab.explain("tries_of_an_export", run.tries.query("task_id == 'export'").try_num
 #   The pool slot is free for a moment, which your plot may show. But the exports have the higher priority, so they get the slots again.
 # - The third time, it sets the task to `failed`. The task has no log, because no process ever ran it.
 #
-# With the default timeout of 10 minutes, checked every 2 minutes, this takes 30 to 36 minutes by calculation.
+# With the default timeout of 10 minutes, checked every 2 minutes, the three timeouts take 30 to 36 minutes. This figure is calculated, not measured.
 #
 # The timeout cannot distinguish a missing Celery worker from a normal backlog. A task that waits that long for busy Celery workers fails in the same way.
 
@@ -361,10 +364,10 @@ print(lab.cli("airflow celery list-workers --output plain", settings=CELERY))
 
 # %% [markdown]
 # If the task's queue is not in this list, no Celery worker can start the task. If it is in the list, check whether those Celery workers are busy.
-# [dag-triage](../triage/README.md) makes this comparison for every waiting task, if you describe each Celery worker with its option `--worker`.
+# [dag-triage](../triage/README.md) makes this comparison for every waiting task. Give dag-triage one `--worker` option for each Celery worker.
 #
 # **Step 3. Read what the scheduler did.** Open the run's **Audit Log** tab, and search the scheduler's log for the run's id. The helpers `audit_log` and
-# `search_scheduler_log` print the important parts of both.
+# `search_scheduler_log` print the important parts of both. `QUEUE_LINES` is the pattern of the log lines to print.
 
 # %% anchor="stuck-in-queued"
 search_scheduler_log(run, QUEUE_LINES)
@@ -489,7 +492,7 @@ lab.explain("process_killed", highest_age(readings))
 lab.predict("worker_killed")
 
 # %% [markdown]
-# The helper `plot_task` plots the readings of the task's row.
+# The helper `plot_task` plots the readings of the task's row. `WORKER_LINES` is the pattern to search for in the scheduler's log.
 
 # %% anchor="dead-worker"
 use_celery(scheduler=IMPATIENT)
@@ -512,7 +515,7 @@ lab.explain("worker_killed", highest_age(readings))
 # **zombie**. The name comes from Airflow 2, and people still use it. Airflow 3's docs call this a
 # [task instance heartbeat timeout](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/tasks.html#task-instance-heartbeat-timeout).
 #
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._find_task_instances_without_heartbeats` finds zombies. By default this takes five minutes, and
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._find_task_instances_without_heartbeats` finds zombies. By default the timeout is five minutes, and
 # the task keeps its slots for all that time. The task's own output stops with no error.
 #
 # In the audit log, `state mismatch` is a result of the heartbeat timeout. It is not a second fault. Its full text is a message that many people search for:
@@ -522,12 +525,13 @@ lab.explain("worker_killed", highest_age(readings))
 # |---|---|---|---|---|
 # | The task's process | Its supervisor | None | It fails. | Yes. |
 # | The Celery worker. The task is a **zombie**. | The scheduler that queued the task | 5 minutes | It fails. | Yes. |
-# | A scheduler with the LocalExecutor (lab 10). The task is an **orphan**. | Any scheduler | Up to 5½ minutes | It is reset, and a new try starts. | It needs none, but it uses one if the task has any. |
+# | A scheduler with the LocalExecutor (lab 10). The task is an **orphan**. | Any scheduler | Up to 5½ minutes | It is reset, and a new try starts. | Yes, if the task has one. But the new try starts even if it has none. |
 
 # %% [markdown]
 # ## Exercise: deliver the monthly report
 #
-# The monthly report needs more memory than worker-1 has. Even on worker-2, the kernel sometimes kills it. The check kills the task's process once.
+# The monthly report needs more memory than worker-1 has. Even on worker-2, memory sometimes runs out, and Linux kills the task's process.
+# The check kills the task's process once.
 # **Change the DAG so that:**
 #
 # - **only worker-2 can get the task.** worker-2 serves the queues `default` and `reports`, and worker-1 serves `default`;
@@ -676,7 +680,7 @@ lab.explain("tries_with_celery", len(run.tries))
 #
 # - **Read the task's state first.** For `scheduled`, look at Airflow's limits. For `queued`, look at the broker and the Celery workers.
 # - **Keep `parallelism` close to the number of tasks that the Celery workers can run.** A backlog then waits in `scheduled`, where priorities apply and there is no timeout.
-#   If the Celery workers scale with the length of the queue, calculate with their maximum number.
+#   If you add Celery workers automatically when the queue grows, use their maximum number in this calculation.
 # - **Check the names of queues in CI.** Also alert on a queue that has messages and no Celery worker.
 # - **Give every task a retry, and make it idempotent,** because any machine can fail. A Celery worker that has lost only its network can still be running a try when
 #   the retry starts. So two tries must also be safe when they overlap (lab 04, section 6).
