@@ -6,7 +6,7 @@
 #
 # **Core: 90 minutes.** You will:
 #
-# - read the symptoms of a close that has three to five faults, of which some hide others;
+# - read the symptoms of several faults, where one fault can hide another;
 # - find each fault from the evidence, and fix it;
 # - meet all the requirements of a scorecard in one run.
 #
@@ -31,7 +31,7 @@ incident
 #
 # | DAG | What it does |
 # |---|---|
-# | `ledgers` | For each of four days, this DAG of the finance team counts the orders in Postgres, and writes the count to the warehouse. |
+# | `ledgers` | The finance team's DAG. For each of four days, it counts the orders in Postgres, and writes the count to the warehouse. |
 # | `orders_etl` | For each of those days, it extracts the revenue from Postgres, and transforms it in the warehouse. Then it updates the table's partitions, and notifies the supplier's API that the month is closed. |
 # | `billing` | It fetches three reports and charges two invoices, through the billing API. After the month is closed, it mails two letters to each of five customers. |
 # | `dashboard` | It reads its layout from the warehouse, and then the data for three tiles. |
@@ -52,7 +52,7 @@ incident
 #
 # | Line | Requirement | Evidence |
 # |---|---|---|
-# | deadline | The last statement of the close ends by minute 25. | `run.queries` |
+# | deadline | The last warehouse statement ends by minute 25. | `run.queries` |
 # | spend | The warehouse never costs more than \$12 an hour. | `run.bill` |
 # | connections | The tasks never hold more than 5 connections to `orders`. | `run.connections` |
 # | 429s | No request gets the status 429 (Too Many Requests). | `run.calls` |
@@ -77,25 +77,24 @@ verdict
 
 # %% [markdown]
 # **Before you open a file,** write down two possible causes for each line that is not met. For each cause, write down the evidence that would confirm it.
-# If you read the code with only one guess, the code usually seems to confirm it.
+# With only one guess, you usually see only the code that supports it.
 #
 # ## 2. Read the evidence
 #
-# First find where the statements waited. Light grey is time in Airflow, so a limit in Airflow caused that wait. Brown is time in the warehouse's queue.
+# First find where the statements waited. Light grey is a wait for a limit in Airflow. Brown, if there is any, is a wait in the warehouse's queue.
 
 # %%
 run.timeline()
 
 # %% [markdown]
-# Next, list the tasks in each pool. A [pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) protects a resource only if every task that uses the resource is in the pool.
-# A pool reserves capacity for one class of work only if no other work is in the pool.
+# Next, list the tasks in each [pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html).
 
 # %%
 instances = run.tries.drop_duplicates(["dag_id", "task_id", "map_index"], keep="last")
 instances.groupby(["pool", "dag_id", "task_id", "state"], dropna=False).size().to_frame("rows")
 
 # %% [markdown]
-# Then count the database connections of each task. The lab counts them in *waves*: each time that the scheduler has started every task that it can.
+# Then count the database connections of each task. A *wave* is one count, taken when the scheduler cannot start any more tasks.
 
 # %%
 held = run.connections.groupby(["dag_id", "task_id", "wave"]).size()
@@ -105,7 +104,7 @@ held.groupby(["dag_id", "task_id"]).max().to_frame("most at once")
 # ### Find it with Airflow's own tools
 #
 # At work you do not have `run`, but Airflow records where each task instance waited. Open the UI (`lab.ui()` shows the address and the password).
-# Choose a DAG, its latest run, a task instance and the **Details** tab. This task has no fault. Its **Pool** is further down.
+# Choose a DAG, its latest run, a task instance and the **Details** tab. Scroll down for its **Pool**. The picture shows a task with no fault.
 #
 # ![The Details tab of the task instance ledgers.open_days, with the times at which it was scheduled, queued and started.](../lessons/15_capstone/images/task_details.png)
 #
@@ -117,7 +116,7 @@ held.groupby(["dag_id", "task_id"]).max().to_frame("most at once")
 # | More than one try | An earlier try failed, even if the task succeeded. | The log of that try. |
 #
 # The [REST API](https://airflow.apache.org/docs/apache-airflow/stable/stable-rest-api-ref.html) has the same fields for a whole run. Run the next cell for each of the four DAGs.
-# Its seconds are real, and include the lab's pauses. Use them only to compare tasks. An `EmptyOperator` is never queued, so it shows `NaN`.
+# Its times are real seconds, and include the lab's pauses. Use them only to compare tasks. An `EmptyOperator` is never queued, so it shows `NaN`.
 
 # %% tags=["nbval-ignore-output"]
 dag_id = "ledgers"  # or orders_etl, billing, dashboard
@@ -137,7 +136,7 @@ tasks[["state", "try_number", "pool", "seconds scheduled", "duration"]].sort_ind
 #
 # ### More evidence
 #
-# These tools from the earlier labs all have an equivalent at work.
+# Each of these tools has an equivalent in production.
 
 # %%
 # Remove the # from the lines that you want.
@@ -163,14 +162,14 @@ tasks[["state", "try_number", "pool", "seconds scheduled", "duration"]].sort_ind
 # %% [markdown]
 # ## 3. Fix the faults
 #
-# The incident's folder is next to this notebook, in JupyterLab's file browser. It has the four DAG files and `pools.json`, and you may change any of them.
+# The folder `month_end_1` (for variant 1) is next to this notebook, in JupyterLab's file browser. It has the four DAG files and `pools.json`, and you may change any of them.
 # The DAGs must still send the same statements, charges and letters, for the data in `params`.
 #
 # Any other `.py` or `.sql` file in `dags` is also deployed, so the four DAGs can import or read it. The DAGs cannot import lab 14's package, because it is not installed in this Airflow.
 #
-# Make one change at a time, **save the file**, and run the check. Before each check, decide which line you expect to change. If a different line changes, find out why.
+# Make one change at a time, **save the file**, and run the check. Before each check, predict which line of the scorecard will change. If a different line changes, find out why.
 #
-# The folder keeps your changes, even when you run the set-up cell again. To get the original files, rename the folder and run the set-up cell.
+# The folder keeps your changes, even if you run `lab.incident` again. To get the original files, rename the folder, and then run that cell.
 
 # %% [markdown] answer="month_end"
 # This is the post-mortem of this variant. `incident.solve()` switches to a second folder, which has these fixes.
@@ -207,13 +206,14 @@ if verdict.run:
 # %% [markdown] folded=true
 # # Take to production
 #
-# - **Write the scorecard before the incident.** A successful run is only a small part of one line. The other requirements come from the resources, and from the people who wait for the result.
+# - **Write the scorecard before the incident.** A successful run is only part of one requirement. The other requirements come from the resources, and from the people who wait for the result.
 # - **First find where the work waits.** It can wait in Airflow, or at the resource. If it waits in neither place, check that a task requested it.
+# - **A pool protects a resource only if every task that uses the resource is in the pool.** It reserves capacity for one class of work only if no other work is in the pool.
 # - **Before you remove a limit, find out what else it limits.**
 # - **Test a fix with all the DAGs of the night.** A DAG that you test alone does not compete for pool slots.
 # - **When you resize a pool, change the pools file too.** Otherwise the next deployment restores the old size.
 #
-# **How this lab differs from your installation.** Here you can repeat the night in a minute, at no cost. In production you cannot, so you have only what was recorded. Make sure now that
+# **How this lab differs from your installation.** Here you can repeat the night in a minute, at no cost. In production you cannot, so you have only the records. Check now that
 # the logs of your resources name the DAG and the task of each call.
 #
 # This lab's deployment deletes a pool that is no longer in the file. `airflow pools import` keeps such a pool.
