@@ -13,11 +13,11 @@
 # |---|---|---|---|
 # | heavy | `MERGE` | 10 minutes | A query slot and a node. With too few nodes, all heavy statements slow down. |
 # | light | `SELECT`, `SHOW` | 30 seconds | A query slot. |
-# | DDL (a table change) | `ALTER` | 1 minute | A query slot. It waits there until no other DDL is running. |
+# | DDL (a table change) | `ALTER` | 1 minute | A query slot. If another DDL statement is running, it waits, and holds its query slot. |
 #
 # **The warehouse is a model,** similar to Snowflake. [The list of its rules](../docs/resources.md#the-warehouse) says
-# which are the vendor's and which are ours. Its clock jumps forward when Airflow has nothing more to start, so an
-# hour takes seconds. The minutes in this lab are modelled. Which tasks Airflow starts, and in which order, is measured.
+# which rules come from Snowflake, and which are our own. The model's clock jumps forward when Airflow has nothing more to start, so an
+# hour takes seconds. The minutes in this lab are modelled. The scheduler is real, so the order in which tasks start is measured.
 #
 # **Core: 45 minutes.** You will:
 #
@@ -85,7 +85,7 @@ morning()
 
 # %% [markdown]
 # First, reproduce the incident. The pool has 8 slots, one for each query slot. `run.queries` is the warehouse's query
-# history. It has the minutes that each statement waited in Airflow, waited in the warehouse's queue, and ran.
+# history. For each statement, it shows the minutes in Airflow (`in_airflow`), in the warehouse's queue (`in_queue`), and running (`running`).
 
 # %% anchor="one-pool"
 lab.warehouse.configure(size="M", queue_timeout=30 * 60)
@@ -125,13 +125,13 @@ lab.explain("pool_of_50", len(run.queries.query("task_id == 'report' and state =
 # - Airflow can no longer change their order.
 # - They can time out.
 #
-# A pool of 8 has no room for the reports, and a larger pool admits more loads first. One pool size cannot allow
-# few loads and many reports.
+# A pool of 8 has no room for the reports, and a larger pool admits more loads first. You need a low limit for the loads and a high
+# limit for the reports, but one pool has only one limit.
 
 # %% [markdown]
 # ## 2. A pool for each class
 #
-# Now give the same work four pools. The loads get the pool `warehouse_shop_etl` (ETL means extract, transform and load).
+# Now divide the same tasks among four pools. The loads get the pool `warehouse_shop_etl` (ETL means extract, transform and load).
 # The other pools are for the reports, the table changes and the admin query.
 
 # %%
@@ -227,15 +227,15 @@ lab.plot(
 # With a pool for each class, only the loads have a long wait. The last load waits 30 minutes and not 20, but it then runs
 # twice as fast. The pool of 50 is worse than its bars suggest: each wait of 30 minutes ended in a cancellation.
 #
-# **The four pools have 23 slots, and the warehouse has 8 query slots.** This *oversubscription* is intended. The extra
-# statements are short, so they wait only briefly in the warehouse. With about 3 free query slots, 12 reports need 4 rounds of
+# **The four pools have 23 slots, and the warehouse has 8 query slots.** This *oversubscription* is intended. Only short
+# statements have to wait in the warehouse, so its queue is soon empty. With about 3 free query slots, 12 reports need 4 rounds of
 # 30 seconds. If the pools had only 8 slots in total, query slots would be idle whenever one class had no work.
 
 # %% [markdown]
 # ### Change the size of one pool
 #
-# Someone gives the ETL pool 8 slots, to "speed up the loads". The other three pools do not change. `lab.trigger` holds
-# the run at minute 0, so that you can count the statements in each state.
+# Someone gives the ETL pool 8 slots, to "speed up the loads". The other three pools do not change. `lab.trigger` keeps
+# the model's clock at minute 0, so that you can count the statements in each state.
 
 # %%
 lab.predict("etl_pool_of_8")
@@ -255,7 +255,7 @@ lab.explain("etl_pool_of_8", states.get(("report", "running"), 0))
 
 # %% [markdown] explains="etl_pool_of_8"
 # The read pool has open slots, and Airflow shows every report as `running`. But all 12 reports are in the warehouse's
-# queue. They can be sure of only those query slots that the other pools *cannot* take.
+# queue. A query slot is guaranteed for the reports only if the other pools are too small to take it.
 #
 # So add up the sizes of the pools for long statements, and keep that total well below the number of query slots.
 
@@ -263,7 +263,8 @@ lab.explain("etl_pool_of_8", states.get(("report", "running"), 0))
 # ## Exercise 1: split the classes
 #
 # The DAG `shop_day` runs loads, reports and table changes. They are all in the ETL pool, which has 8 slots.
-# The check starts five loads of the finance team in `warehouse_shop_etl`, and then starts your DAG. Meet these three requirements:
+# The check starts five loads of the finance team in `warehouse_shop_etl`, and then starts your DAG with 3 loads, 4 reports and
+# 2 table changes. Meet these three requirements:
 #
 # - **No load is slowed** by the other loads, and all are done within 25 minutes.
 # - **Every report starts within 1 minute.**
@@ -402,9 +403,9 @@ rebuild()
 # The DAG `payroll` has one load, with `priority_weight=3`.
 #
 # It uses `SQLExecuteQueryOperator`, which is the usual way to send SQL at work. `pool`, `pool_slots` and `priority_weight`
-# work the same on this operator as on `@task`. Here the connection `warehouse_sql` leads to the model. At work, `conn_id` names a
-# connection of your warehouse's provider, such as a
-# [Snowflake connection](https://airflow.apache.org/docs/apache-airflow-providers-snowflake/stable/operators/snowflake.html).
+# work the same on this operator as on `@task`. Here, `warehouse_sql` is a connection to the warehouse model. At work, use the
+# connection to your own warehouse, as in the
+# [Snowflake provider's guide](https://airflow.apache.org/docs/apache-airflow-providers-snowflake/stable/operators/snowflake.html).
 
 # %%
 # %%dag payroll
@@ -446,15 +447,15 @@ lab.explain("payroll_start", run.queries.query("dag_id == 'payroll'").started.mi
 # calculates them, and the default rule is `"downstream"`
 # (`airflow.task.priority_strategy:_DownstreamPriorityWeightStrategy`).
 #
-# With this rule, an urgent task raises the priority of all the tasks that it depends on. But a DAG also gets a higher
-# priority only because it is long. In a chain of 200 tasks, the first task has a weight of 200.
+# With this rule, an urgent task raises the priority of all the tasks that it depends on. But the rule also favours long
+# DAGs, even if they are not urgent. In a chain of 200 tasks, the first task has a weight of 200.
 #
 # This rule is also why the loads went first in section 1. The task `done` gave them a weight of 2, and the reports had 1.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
 #
-# At work, you want to know the order of the tasks while they are still waiting. The next cell starts both DAGs again, and holds them at
+# At work, you want to know the order of the tasks while they are still waiting. The next cell starts both DAGs again, and keeps the clock at
 # minute 0. It then asks the REST API for the `scheduled` task instances in the pool. In the path, `~` means every DAG, or every run.
 
 # %%
@@ -521,8 +522,8 @@ run.timeline(limit=4, title='When does the payroll start, with weight_rule="abso
 # - The archive loads are not urgent. They must not take a pool slot that one of finance's loads is waiting for.
 # - The ETL pool keeps 4 slots, every load stays in it, and everything is done within 40 minutes.
 #
-# `lab.check("late_month_end", force=True)` runs the unchanged DAG together with finance's DAG, `finance_rebuild`.
-# You can then inspect both runs in the UI.
+# `lab.check("late_month_end", force=True)` runs your DAG even before you have changed it, together with finance's DAG, `finance_rebuild`.
+# You can then inspect both runs in the UI, or with the SQL query of section 3.
 
 # %% starter="late_month_end"
 lab.pools.set("warehouse_shop_etl", 4)
@@ -921,13 +922,13 @@ lab.explain("api_workers", busy["compare_stock"])
 #
 # 1. Use the pool of the resource that has less spare capacity.
 # 2. Limit the task with `max_active_tis_per_dag`.
-# 3. Permanently remove the slots for that many task instances from the other resource's pool. Here, that is 2 slots for each instance.
+# 3. Make the other resource's pool smaller, permanently, by the slots that these task instances can use. Here, that is 2 slots for each instance.
 
 # %% [markdown]
 # ## 8. Can a backlog in one pool delay another pool?
 #
-# The scheduler runs in a loop. On each **pass** of the loop, it fetches a **window** of waiting tasks, highest priority first. The window holds
-# `[scheduler] max_tis_per_query` tasks, 16 by default. It is smaller if the executor has fewer free slots.
+# The scheduler runs in a loop. On each **pass** of the loop, it fetches a **window** of waiting tasks, highest priority first. The setting
+# `[scheduler] max_tis_per_query` is the window's size, 16 by default. The window is smaller if the executor has fewer free slots.
 #
 # Airflow users have reported tasks that stay `scheduled` although their own pool is empty. In those cases, *another* pool has a long backlog
 # with a higher priority. The usual explanation is that the backlog fills the window. These two DAGs test that on Airflow 3.3.
@@ -990,8 +991,8 @@ lab.explain("report_state", tries.groupby("task_id").state.first().get("report")
 # %% [markdown]
 # ### Look at one pass of the scheduler
 #
-# Now test the moment at which the ETL pool has **one free slot**. The helper `queued_in_the_same_pass` sets both pools to 0 slots, starts both
-# DAGs, and then opens both pools in one request. It returns `True` if the report and the first load were queued in the same pass.
+# Now test the moment at which the ETL pool has **one free slot**. The helper `queued_in_the_same_pass` sets both pools to 0 slots, and starts both
+# DAGs. Then, in one request, it gives the ETL pool 1 slot and the read pool 16. It returns `True` if the report and the first load were queued in the same pass.
 # Tasks that are queued in one pass have exactly the same timestamp.
 
 
@@ -1021,8 +1022,9 @@ for loads in [15, 16]:
 # The scheduler fetches another window in the same pass only if it could queue *nothing* from the first. Here it queued one load, so it did not fetch again. See
 # `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`.
 #
-# The report lost only one pass, because the ETL pool was full on the next pass. **So Airflow 3.3 still has this head-of-line blocking, but a
-# long backlog alone does not cause starvation.** A pool slot must also become free before nearly *every* pass. We expect that to happen with
+# The report lost only one pass, because the ETL pool was full on the next pass. This is *head-of-line blocking*: tasks that cannot start delay
+# a task behind them that could. **Airflow 3.3 still has it, but a long backlog alone does not cause starvation.** For starvation, a slot of the backlog's
+# pool must also become free before nearly *every* pass. We expect that to happen with
 # many short tasks, on a scheduler whose passes take seconds. We have not reproduced it on this stack's fast scheduler.
 #
 # If you see it, the reliable fix is to give the blocked task a higher priority than the backlog. A lower `max_active_tasks` on the backlog's DAG
@@ -1063,8 +1065,8 @@ print(weights)
 lab.explain("effective_weight", weights.priority_weight.get("asks_for_downstream"))
 
 # %% [markdown] explains="effective_weight"
-# The setting works as intended for `names_no_rule`: that task no longer adds the weights of its downstream tasks. But a single task
-# cannot return to `"downstream"`.
+# The setting works as intended for `names_no_rule`: that task no longer adds the weights of its downstream tasks. But a task
+# cannot return to `"downstream"` by setting its own `weight_rule`.
 #
 # Before you change the setting, find the DAGs that have a priority only on their last task. They will be late, as in exercise 2.
 
@@ -1121,8 +1123,8 @@ lab.services.configure({})
 # ```
 #
 # **How this lab differs from your installation.** Most DAGs here call the model with `HttpHook`. You would use `SQLExecuteQueryOperator`, or the
-# hook of your warehouse's provider. A real warehouse admits statements by the memory and compute that they need. So its concurrency level is a guide,
-# and not an exact number of query slots. No column shows how many nodes a statement needs.
+# hook of your warehouse's provider. A real warehouse admits statements by the memory and compute that they need. So its *concurrency level*, the setting for
+# how many statements run at once, is only a guide. No column of its query history shows how many nodes a statement needs.
 #
 # To find the size of your own ETL pool, increase it until the nightly loads stop ending sooner. Keep it below the concurrency level.
 #
