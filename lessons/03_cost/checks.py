@@ -137,7 +137,7 @@ EXERCISES = [
             'Plot the run with `lab.check("fill_the_cluster", force=True).run.timeline()`. When '
             "is there white space under the dashed line? What were the loads waiting for then?",
             "A larger pool would start a second cluster. Look at the DAG's last line. Which "
-            "dependencies does the data need, and which only limit the load?",
+            "dependencies does the data need, and which only limit concurrency?",
             "Write `[europe, america, asia] >> summary`.",
         ),
         lesson="A dependency that only limits the load makes tasks wait even when the warehouse "

@@ -1,26 +1,26 @@
 # %% [markdown]
 # # 03 · Cost
 #
-# **Thursday, 14:05.** The finance team pages you. Their alert says that the warehouse costs **\$96 an hour**, and the
-# budget is \$24 an hour. The cause is a backfill of 100 queries. They ask you to "put it in a small pool, to bring the cost down".
+# **Thursday, 14:05.** The finance team pages you. Their alert says that the warehouse costs **96 dollars an hour**, and the
+# budget is 24 dollars an hour. The cause is a backfill of 100 queries. They ask you to "put it in a small pool, to bring the cost down".
 #
-# This warehouse has the size L, which is twice the size of lab 02's warehouse. It runs only loads. It consists of **clusters**, which
-# you pay for in **credits**. Whenever a statement would have to queue, the warehouse starts another cluster, up to four. A **query slot** is room for one running
+# This warehouse runs only loads. It consists of **clusters**, which you pay for in **credits**. Its size is L, so one cluster has twice the nodes of
+# lab 02's warehouse. Whenever a statement would have to queue, the warehouse starts another cluster, up to four. A **query slot** is room for one running
 # statement. A **node** is a machine that does the work of a heavy statement.
 #
 # | Rule | Value |
 # |---|---|
 # | One cluster has | 8 query slots and 8 nodes |
-# | One cluster costs, busy or idle | 8 credits an hour × \$3 = \$24 an hour, or 40 cents a minute |
+# | One cluster costs, busy or idle | 8 credits an hour. A credit costs 3 dollars, so that is 24 dollars an hour, or 40 cents a minute. |
 # | One query of the backfill needs | a query slot and **one** node, for 10 minutes. Idle nodes do not make it faster. |
 # | An idle cluster stops | after 2 minutes, or after 10 minutes if it is the last cluster |
 # | Each start of a cluster is billed | for at least 60 seconds |
 #
 # **The warehouse is a model,** similar to Snowflake. [The list of its rules](../docs/resources.md#the-warehouse) says
-# which are the vendor's and which are ours. Every minute and every dollar in this lab is modelled. Which tasks Airflow starts, and when, is
-# measured: in a *live run*, the real scheduler sends the work to the model.
+# which rules come from Snowflake, and which are our own. Every minute and every dollar in this lab is modelled. In a *live run*,
+# the real scheduler starts the tasks, and they send their statements to the model. So the order and the number of running tasks are measured.
 #
-# The credits an hour are those of Snowflake's first-generation (Gen1) standard warehouses. More than one cluster needs
+# The model uses as many credits an hour as Snowflake's first-generation (Gen1) standard warehouses. More than one cluster needs
 # Snowflake's Enterprise edition or higher.
 #
 # **Core: 45 minutes.** You will:
@@ -83,8 +83,8 @@ def backfill_pooled():
 backfill_pooled()
 
 # %% [markdown]
-# The **hourly cost** is what the running clusters cost at one moment. The **bill** is the total cost of the backfill. Use the table
-# above to calculate both bills before you answer.
+# The **hourly cost** is the price of one hour of the clusters that are running now. The **bill** is the total cost of the backfill. Use the table
+# at the top of the lab to calculate both bills before you answer.
 
 # %%
 lab.predict("pooled_bill")
@@ -97,7 +97,7 @@ bills[32] = run.bill
 run.timeline(title="With no pool, how many of the paid query slots are in use?")
 
 # %% [markdown]
-# The dashed line shows the query slots that you pay for. White space under that line is capacity that is paid for and not used.
+# In the lower plot, the dashed line shows the query slots that you pay for. White space under that line is capacity that is paid for and not used.
 #
 # Now run the backfill in the pool. This takes about a minute of real time.
 
@@ -120,7 +120,9 @@ lab.explain("pooled_bill", bills[4].cost / bills[32].cost)
 # | No pool | three of 32 queries, and one of 4 | 3 × (30 + 2) + (40 + 10) = 146 | \$58.40 |
 # | Pool of 4 | 25 of 4 queries | 250 + 10 = 260 | \$104 |
 #
-# Both runs do the same 1,000 node-minutes of work, which cost \$50. The rest of each bill is idle capacity. The pool cut the hourly
+# With no pool, three clusters work for 30 minutes and are idle for 2. The last cluster works for 40 minutes and is idle for 10.
+#
+# Both runs do the same work: 100 queries × 10 minutes of one node, which costs \$50. The rest of each bill is idle capacity. The pool cut the hourly
 # cost to a quarter, so finance's alert would stop. But it **raised the bill by 78%**.
 #
 # **The 78% depends on one rule of our model: a query uses one node, even when other nodes are idle.** That is true of queries that
@@ -168,11 +170,11 @@ lab.explain("pool_of_9", curve.cost[9] / curve.cost[8])
 
 # %% [markdown] explains="pool_of_9"
 # - **The bill** is within a few dollars of \$56 at every multiple of 8. At 9, 17 and 25 slots it jumps, because the warehouse starts another cluster.
-# - **The peak hourly cost** rises in steps of one cluster. Finance's alert watches this number. It is the only one of the three that a smaller pool never makes worse.
-# - **The time** falls whenever a larger pool saves a wave. It reaches 40 minutes at 25 slots. The warehouse has too few query slots to finish sooner.
+# - **The peak hourly cost** rises in steps of one cluster. Finance's alert watches this number. A smaller pool never raises it, but can raise the bill and the time.
+# - **The time** falls whenever a larger pool needs fewer waves. It reaches 40 minutes at 25 slots. The warehouse has too few query slots to finish sooner.
 #
 # So choose the number of clusters from the deadline and the spending limit. Then **size the pool to fill those clusters**. Finance needed a
-# pool of 8, which costs \$24 an hour and gives a bill of \$56.
+# pool of 8, which costs 24 dollars an hour and gives a bill of 56 dollars.
 #
 # This advice is for a warehouse that runs only loads. If reports share the warehouse, leave some query slots free for them, as in lab 02.
 
@@ -257,7 +259,7 @@ lab.check("deadline_and_cap")
 # %% [markdown]
 # ## 3. Set the limit in the warehouse
 #
-# Finance can limit the hourly cost without you, by allowing only one cluster. The warehouse then runs 8 statements, and queues
+# Finance can also limit the hourly cost with no change in Airflow: they can allow only one cluster. The warehouse then runs 8 statements, and queues
 # the others. Is that the same as a pool of 8? Test it with 32 loads, in a pool that has a slot for each of them.
 
 # %%
@@ -328,8 +330,8 @@ lab.explain("receipts_state", with_32["state of the receipts task"])
 # %% [markdown]
 # ### Find it with Airflow's own tools
 #
-# The run is still held at minute 0. In the UI, open **Admin → Pools**. Each pool's bar shows how many of its slots are in each state.
-# Green is free, cyan is `running` and grey is `queued`. Read the bars of both pools. The next cell gets the same numbers from the REST API.
+# The model's clock is still at minute 0. In the UI, open **Admin → Pools**. Each pool's bar shows how many of its slots are in each state.
+# Green is free, cyan is `running` and grey is `queued`. Read the bars of `warehouse_shop_etl` and `default_pool`. The next cell gets the same numbers from the REST API.
 
 # %%
 pools = pd.DataFrame(lab.rest("GET", "/pools").json()["pools"]).set_index("name").sort_index()
@@ -342,10 +344,10 @@ pools[["slots", "scheduled_slots", "queued_slots", "running_slots"]]
 # [`[core] parallelism`](https://airflow.apache.org/docs/apache-airflow/stable/configurations-ref.html#parallelism). So every worker process is busy.
 # [dag-triage](../triage/README.md) names this cause if you give it `--parallelism 32`.
 #
-# Airflow cannot show which of the 32 tasks are only waiting in the warehouse. The sign is that tasks take much longer than
+# Airflow cannot show which of the 32 tasks are only waiting in the warehouse. The symptom is that tasks take much longer than
 # their statements. The warehouse's query history shows the difference, as time in the queue.
 #
-# **On Airflow 2,** a task above `parallelism` stays `scheduled`, and not `queued`.
+# **On Airflow 2,** a task that waits because of `parallelism` stays `scheduled`, and not `queued`.
 
 # %% [markdown]
 # ### Compare with a pool of 8
@@ -362,8 +364,8 @@ pd.DataFrame({"pool of 32": with_32, "pool of 8": with_8})
 
 # %% [markdown] folded=true
 # In both runs, the warehouse does the same work for the same money. With the pool of 32, 24 worker processes only hold a connection open.
-# With the pool of 8, those 24 tasks are only rows in Airflow's database, and the receipts are sent. Also, a task's `execution_timeout` does not run while
-# the task waits for a pool slot.
+# With the pool of 8, those 24 tasks are only rows in Airflow's database, and the receipts are sent. Also, the wait for a pool slot does not count
+# towards a task's `execution_timeout`, but the wait in the warehouse does.
 #
 # So keep both limits. The warehouse's limit is the guarantee, because it covers every client. The pool makes Airflow's tasks wait where they
 # need no worker process.
@@ -372,9 +374,9 @@ pd.DataFrame({"pool of 32": with_32, "pool of 8": with_8})
 # ## 4. The warehouse adds a cluster
 #
 # This is the same reload, written with `SQLExecuteQueryOperator`. That is the usual way to send SQL at work. `pool`, `pool_slots` and `priority_weight`
-# work the same on this operator as on `@task`. Here the connection `warehouse_sql` leads to the model. At work, `conn_id` names a
-# connection of your warehouse's provider, such as a
-# [Snowflake connection](https://airflow.apache.org/docs/apache-airflow-providers-snowflake/stable/operators/snowflake.html).
+# work the same on this operator as on `@task`. Here, `warehouse_sql` is a connection to the warehouse model. At work, use the
+# connection to your own warehouse, as in the
+# [Snowflake provider's guide](https://airflow.apache.org/docs/apache-airflow-providers-snowflake/stable/operators/snowflake.html).
 
 # %%
 # %%dag reload_sql
@@ -413,7 +415,7 @@ run.stop()
 lab.explain("loads_started", after - before)
 
 # %% [markdown] explains="loads_started"
-# The pool and the warehouse are independent in both directions:
+# The pool's size does not follow the warehouse's limit, whether you raise that limit or lower it:
 #
 # - If you allow more clusters, the tasks in the pool get no faster. Their statements never queue, so they never start a cluster.
 # - If you allow fewer clusters, the pool is too large, as in section 3.
@@ -429,7 +431,7 @@ lab.explain("loads_started", after - before)
 #
 # **No statement may queue in the warehouse, and everything must be done within 20 minutes.** This includes finance's loads. Keep every load in that pool.
 #
-# The check gives the warehouse its owners' new settings. To get evidence, use `lab.check("slow_night", force=True).run`. Look at that run's
+# The check applies the owners' new settings to the warehouse. To get evidence, use `lab.check("slow_night", force=True).run`. Look at that run's
 # `timeline()`, or at its `queries`, which is the warehouse's query history.
 
 # %% starter="slow_night"
@@ -556,7 +558,7 @@ lab.explain("suspend_after_600", cost[600])
 lab.explain("suspend_after_1", cost[1])
 
 # %% [markdown] explains="suspend_after_1"
-# With the default setting, a query that runs every 10 minutes prevents the warehouse from ever suspending. By arithmetic, that costs 24 hours × \$24 = \$576 a day, for
+# With the default setting, a query that runs every 10 minutes prevents the warehouse from ever suspending. By arithmetic, that costs 24 hours × 24 dollars = 576 dollars a day, for
 # 72 minutes of work. A sensor that pokes the warehouse has the same effect. A pool cannot help, because these queries never run at the same time.
 #
 # Send small, frequent statements to a small warehouse. Schedule the other statements *together*, so that you pay for the idle time only once.
@@ -564,7 +566,7 @@ lab.explain("suspend_after_1", cost[1])
 # %% [markdown]
 # ## Exercise 3: three regions
 #
-# The DAG `regions` is older than the ETL pool. To limit the load on the warehouse, its author made it load one region after another.
+# The DAG `regions` is older than the ETL pool. To protect the warehouse, its author made it load one region after another.
 # No region needs the data of another region. The summary at the end needs all three regions.
 #
 # **Lower the bill to \$17 or less, on one cluster.** The check starts 12 of finance's loads in the same pool. It then starts
@@ -686,10 +688,10 @@ lab.check("fill_the_cluster")
 # **How this lab differs from your installation.**
 #
 # - Real queries differ in length, so the curve of the bill is smoother.
-# - A real warehouse needs some seconds to add a cluster. It decides by its load, and not by a number of query slots.
+# - A real warehouse needs some seconds to add a cluster. It adds one when it is too busy, and does not count query slots.
 # - Your bill includes Airflow's own delay between tasks, and this lab's bills do not. The delay is a second or two for each task, so it matters only for very short statements.
 # - The price of a credit depends on your contract and your edition.
 # - Snowflake's [second-generation warehouses](https://docs.snowflake.com/en/user-guide/warehouses-gen2) use more credits an hour, and run most queries
 #   faster. A new warehouse may be Gen2 by default, so check yours before you use these prices.
 #
-# One fact is also true of the real warehouse: you pay for a cluster while it runs, whether you use it or not.
+# The main rule is the same in a real warehouse: you pay for a cluster while it runs, whether you use it or not.
