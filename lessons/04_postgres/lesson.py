@@ -4,7 +4,7 @@
 # **Friday, 02:30.** A nightly job marks orders as shipped. Tonight it has missed the orders of some customers, and they are not
 # the same customers as yesterday. The database was almost idle: its CPU stayed below 10%.
 #
-# A database also has a limit on **connections**, because each connection is a process on its server.
+# But CPU is not the only limit. A database limits its **connections**, because each connection is a process on its server.
 # Every Airflow task is a separate process, and opens its own connections.
 #
 # **Core: 40 minutes.** You will:
@@ -15,8 +15,8 @@
 #
 # **Going further: 45 minutes.** Replicas, partitions, tasks with two connections, sessions, Airflow's own connections, and a DAG that you write from an empty cell.
 #
-# Postgres, PgBouncer, the rows and the errors are real. The tables are small, so the lab makes the queries overlap. It holds each
-# transaction at its first row, until the scheduler has started every task that it can. Each such round is a **wave**.
+# Postgres, PgBouncer, the rows and the errors are real. The tables are small, so the queries would end too quickly to overlap. The lab therefore pauses each
+# transaction at its first row. When the scheduler cannot start any more tasks, the lab lets those transactions continue. Each such round is a **wave**.
 
 # %%
 import pandas as pd
@@ -64,22 +64,23 @@ lab.explain("direct_connections", (run.tries.state == "failed").sum())
 # The tasks that connect last fail, so they are different each night. Retries would hide the failures, but the job would still reach the limit.
 #
 # This limit protects the shop. Without it, the job could use up `max_connections`, the limit for all clients together.
-# The shop's next connection would then fail with `sorry, too many clients already`.
+# The shop's next connection would then fail with `remaining connection slots are reserved …`, because Postgres keeps the last few connections for superusers.
+# When those are also in use, the error is `sorry, too many clients already`.
 #
-# Do not take Airflow's share from the size of the server. Amazon RDS sets the default `max_connections` from the memory: about one for each 9.5 MB, up to 5,000
+# Do not calculate Airflow's share of the connections from the size of the server. Amazon RDS sets the default `max_connections` from the memory: about one for each 9.5 MB, up to 5,000
 # (from its documentation, not measured). That number does not say how many queries the server can run well at once. Run `SHOW max_connections`, and agree on Airflow's share with the database's owner.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
 #
-# Open the UI (`lab.ui()` shows the address and the password). Choose **Dags**, then `ship_direct`, and read its **Overview** tab.
+# Open the UI (`lab.ui()` shows the address and the password). Choose **Dags**, then `ship_direct`, and read its **Overview** tab. The text below says what to look for.
 
 # %% [markdown] folded=true
 # Under **Recent Failed Task Logs**, choose **Wrap**, and then **Show Logs**. Find the line with `OperationalError`. The text after `FATAL` is the message from Postgres.
 #
 # ![The Overview tab of ship_direct, with the log of a failed task. The error says: too many connections for role orders_etl.](../lessons/04_postgres/images/failed_task_log.png)
 #
-# The message names the limit. `for role` means the role's limit, `for database` the database's limit, and `too many clients already` means `max_connections`.
+# The message names the limit. `for role` means the role's limit, and `for database` means the database's limit. Both `remaining connection slots` and `too many clients already` mean `max_connections`.
 
 # %% [markdown]
 # ## 2. Connect through PgBouncer
@@ -130,7 +131,7 @@ send_receipts()
 lab.predict("other_dag")
 
 # %% [markdown]
-# The next cell takes its readings during the first wave. In PgBouncer's `SHOW POOLS`, `sv_active` counts the server connections in use,
+# PgBouncer has a *console*: a database named `pgbouncer`, which answers `SHOW` commands. The next cell runs `SHOW POOLS` there, during the first wave. `sv_active` counts the server connections in use,
 # and `cl_waiting` counts the clients that wait for one.
 
 # %% anchor="waiting-in-pgbouncer"
@@ -147,7 +148,7 @@ run.timeline(limit=20)
 lab.explain("other_dag", receipts)
 
 # %% [markdown] explains="other_dag"
-# The brown area shows the 12 tasks that wait in PgBouncer. Their bars look like the others, because Airflow shows them all as `running`.
+# The brown area shows the 12 tasks that wait in PgBouncer. In the upper panel, their bars have the same colour as the others, because Airflow shows them all as `running`.
 #
 # The database is safe, but every other DAG is delayed. The wait also has a limit. After `query_wait_timeout`, 120 seconds by default,
 # PgBouncer disconnects the client. So with queries that take minutes, tasks would fail again.
@@ -158,7 +159,7 @@ lab.explain("other_dag", receipts)
 # ![Six nested limits. From the inside: an Airflow pool of 20, PgBouncer's 500 client connections and 20 server connections, the role's 24 connections, the database with no limit, and the server's 100 connections.](../lessons/04_postgres/images/connection_limits.svg)
 #
 # Read the boxes from the inside out: a task must pass limits 1 to 6. A direct connection skips limits 2 and 3. Limit 2 is large, because a client connection to PgBouncer is cheap.
-# The right column says what happens at each limit. The job has reached limit 4 in section 1, and limit 3 in this section.
+# The right column says what happens at each limit. The job reached limit 4 in section 1, and limit 3 in this section.
 #
 # The Airflow pool is the best place to wait, because a task that waits there uses no worker process. The next section adds that pool.
 
@@ -166,7 +167,7 @@ lab.explain("other_dag", receipts)
 # ## 3. Add an Airflow pool
 #
 # Give the tasks an [Airflow pool](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) of 20 slots, the same as PgBouncer's `pool_size`.
-# Two DAGs share the pool.
+# Two DAGs share the pool: `ship` writes, and `takings` reads the revenue of each day.
 
 # %%
 # %%dag ship
@@ -264,11 +265,11 @@ run.timeline(limit=20)
 lab.explain("waves_of_writes", run.connections.query("task_id == 'write'").wave.nunique())
 
 # %% [markdown] explains="waves_of_writes"
-# All 14 reads ran in the first wave, and more writes would not change that. The right side of the plot shows the cost: 14 connections are unused
+# All 14 reads ran in the first wave, and more writes would not change that. The later waves in the lower panel show the cost: 14 connections are unused
 # while writes wait. Writers often compete for locks and for the disk, so fewer writers may not be much slower. Measure that on your database.
 #
 # You could give both pools 20 slots, so that either can use every connection. But when both are busy, the extra tasks wait in PgBouncer, as in section 2.
-# PgBouncer's queue does not distinguish reads from writes. If reads must never wait for writes, the two sizes must add up to `pool_size`.
+# PgBouncer's queue does not distinguish reads from writes. If reads must never wait for writes, the sum of the two sizes must be at most `pool_size`.
 
 # %% [markdown]
 # ## Exercise 1: a pool for each database
@@ -277,7 +278,8 @@ lab.explain("waves_of_writes", run.connections.query("task_id == 'write'").wave.
 # database has a free connection.**
 #
 # The check also runs a DAG of the marketing team. That DAG reads both databases, in the pools `postgres_users_shared` and
-# `postgres_analytics_shared`. Someone copied the size of these pools from `orders`. PgBouncer's `SHOW DATABASES` lists the real limits.
+# `postgres_analytics_shared`. Someone gave each of these pools 20 slots, the same as for `orders`. `SHOW DATABASES` in PgBouncer's console lists the real limits.
+# You may change both cells below.
 
 # %% starter="pool_per_database"
 lab.pools.set("postgres_users_shared", 20)
@@ -412,11 +414,11 @@ lab.predict("after_the_timeout")
 lab.explain("after_the_timeout", run_and_count("task_timeout"))
 
 # %% [markdown] explains="after_the_timeout"
-# Airflow has freed the pool slot, and PgBouncer has dropped the connection. **Neither limit counts these queries,** and they keep their locks.
+# A pool counts tasks, so it limits queries only if each query ends with its task. Here Airflow has freed the pool slot, and PgBouncer has dropped the connection. **Neither limit counts these queries,** and they keep their locks.
 # Each retry adds one more query to a database that may already be overloaded.
 #
 # `execution_timeout` is a timer in the task's process: `airflow.sdk.execution_time.timeout:TimeoutPosix`. It raises an
-# exception, and then Airflow calls the operator's **`on_kill()`** method. By default that method does nothing.
+# exception, and then Airflow calls the operator's **`on_kill()`** method. That is where an operator can cancel its remote work. By default the method does nothing.
 # Neither `@task` nor `SQLExecuteQueryOperator` overrides it.
 
 # %% [markdown]
@@ -486,7 +488,9 @@ server_timeout()
 queries = run_and_count("server_timeout")
 
 # %% [markdown] folded=true
-# Postgres has cancelled both queries. The hook runs a list of statements in one transaction, and `SET LOCAL` lasts only for that
+# Postgres has cancelled both queries. **To stop a long query, set `statement_timeout` in Postgres.**
+#
+# The hook runs a list of statements in one transaction, and `SET LOCAL` lasts only for that
 # transaction. Section 8 shows why that matters with PgBouncer. With `autocommit=True`, each statement is its own transaction, so the
 # setting ends before the query starts.
 #
@@ -498,8 +502,8 @@ queries = run_and_count("server_timeout")
 # `reconcile(day)` is quick on most days, and takes 2 seconds on the 15th. On the last day of a month it gets a bad query plan, and takes
 # 40 seconds. That is the *runaway query*.
 #
-# **Try every day, and stop the runaway query.** Its task must fail, and all the other tasks must
-# succeed. Your limit must work even if the task's process is killed. Leave no setting in the database, its roles or its connections.
+# **Run the query for each day in `params`, and stop the runaway query.** The task of that query must fail, and all the other tasks must
+# succeed. Your limit must work even if the task's process is killed. After the run, no changed setting may remain in the database, its roles or its connections.
 
 # %% starter="stop_the_runaway"
 # %%dag reconcile_days
@@ -572,7 +576,7 @@ lab.check("stop_the_runaway")
 #
 # ## 5. Read from a replica
 #
-# A *replica* is a second server that copies the changes of the *primary* server. It has its own connections, so it gets its own pool. The Airflow connection `orders_replica`
+# A *streaming replica* is a second server that receives the changes of the *primary* server, and *replays* (applies) them. It has its own connections, so it gets its own pool. The Airflow connection `orders_replica`
 # goes through PgBouncer to a streaming replica of `orders`, with a `pool_size` of 20.
 #
 # This DAG changes an order on the primary. After that, it reads the order from both servers. It also tries a write on the replica.
@@ -635,7 +639,7 @@ lab.explain("read_on_the_replica", returned.get("read_replica", states.get("read
 # %% [markdown] explains="read_on_the_replica"
 # The write on the replica fails with a clear error, so you will notice it. The stale read is more dangerous, because its task succeeds.
 #
-# Use the replica for a read that can accept data that is some minutes old. Use the primary for a task that checks or exports what the same run has written.
+# Use the replica only if the data may be some minutes old. Use the primary for a task that checks or exports what the same run has written.
 
 # %% [markdown]
 # ## 6. Two runs that rebuild a partition
@@ -696,7 +700,7 @@ lab.explain("rows_after_two_runs", rows.get(2, {}).get("eu"))
 #
 # All the instances of a mapped task have the same pool, so this DAG uses a loop. For hundreds of partitions, take a lock in the database
 # instead. Begin the transaction with `SELECT pg_advisory_xact_lock(…)` on the partition's key. That works for every writer
-# that takes the lock, inside or outside Airflow, and also for a query whose task has ended. In both cases, add a unique key.
+# that takes the lock, inside or outside Airflow, and also for a query whose task has ended. With a pool or with a lock, also add a unique key.
 
 # %% [markdown]
 # ## 7. A task with two connections
@@ -741,8 +745,8 @@ lab.explain("two_connections_each", state)
 # %% [markdown] explains="two_connections_each"
 # The table shows that each task holds one connection and waits for another. `lab.run` returned because it saw that no task could continue.
 #
-# Postgres never reports this deadlock. It sees only four clients that are `idle in transaction`. The waiting half of the cycle is in PgBouncer,
-# which would end it after 120 seconds, with `query_wait_timeout`. The deadlock happens only when such tasks hold all the server connections. So a test with a few tasks does not find it.
+# Postgres never reports this deadlock. It sees only four clients that are `idle in transaction`. The clients wait in PgBouncer,
+# which would disconnect them after 120 seconds, with `query_wait_timeout`. The deadlock happens only when such tasks hold all the server connections. So a test with a few tasks does not find it.
 
 # %% [markdown]
 # ## Exercise 3: two connections
@@ -831,7 +835,7 @@ lab.check("two_connections")
 # %% [markdown]
 # ## 8. Session settings
 #
-# A *session* is the life of one connection to Postgres. A plain `SET` changes a setting for the rest of the session.
+# A *session* lasts from the start of one connection to Postgres until its end. A plain `SET` changes a setting for the rest of the session.
 #
 # Here the first task sets `statement_timeout` with a plain `SET`. After it has ended, a second task opens a new connection, and reads its own `statement_timeout`.
 # Each task also runs one statement ten times. The DAG runs twice: first directly on Postgres, and then through PgBouncer.
@@ -875,7 +879,7 @@ lab.explain("second_task", timeouts.get("orders"))
 # %% [markdown] explains="second_task"
 # The first task could have been in any DAG. With a direct connection, the second task has a new session, and the default of 0.
 #
-# The error has the same cause. psycopg 3 *prepares* a statement after a connection has run it five times: it stores the statement in the session, under a name.
+# The error `DuplicatePreparedStatement` has the same cause. psycopg 3 *prepares* a statement after a connection has run it five times: it stores the statement in the session, under a name.
 # The first task had already used that name on this server connection.
 #
 # | State that a session keeps | What to use in transaction mode |
@@ -943,11 +947,11 @@ print("services with connections:", [name.removeprefix("clients: ") for name in 
 lab.explain("metadata_connections", busy.get("clients: scheduler", 0))
 
 # %% [markdown] explains="metadata_connections"
-# So the count depends on the number of **service processes**. Each has a small SQLAlchemy pool, which grows in a burst of work, so the exact figures vary between runs. Each process can open
+# So the number of connections depends on the number of **service processes**, and not on the number of tasks. Each process has a small SQLAlchemy pool, which grows in a burst of work, so the exact figures vary between runs. Each process can open
 # `[database] sql_alchemy_pool_size` + `sql_alchemy_max_overflow` connections, which is 5 + 10 by default. Each worker process of the API server counts as one service process.
 #
 # Your table may show more connections to Postgres than clients. PgBouncer keeps the server connections of an earlier burst until `server_idle_timeout`. With four small services,
-# PgBouncer saves no connections. Its benefit is a maximum that stays the same when you add schedulers and API server processes. Airflow's guide to
+# PgBouncer saves no connections. Its benefit is that `pool_size` still limits the connections to Postgres when you add schedulers and API server processes. Airflow's guide to
 # [setting up a database](https://airflow.apache.org/docs/apache-airflow/stable/howto/set-up-database.html#setting-up-a-postgresql-database) recommends it.
 #
 # The API server also has an asynchronous pool, which is not in the table. Here that pool connects directly to Postgres, because its driver prepares statements.
@@ -955,7 +959,7 @@ lab.explain("metadata_connections", busy.get("clients: scheduler", 0))
 # %% [markdown]
 # ## Exercise 4: a report from an empty cell
 #
-# The finance team wants the revenue of each day in the database `analytics`. **Write the DAG `revenue_report`.**
+# The finance team wants you to copy each day's revenue from `orders` to the database `analytics`. **Write the DAG `revenue_report`.**
 #
 # - It takes a list of days from `params["days"]`, such as `["2026-03-01", "2026-03-02"]`.
 # - It reads each day's revenue with `SELECT sum(total)::bigint FROM orders WHERE day = %s`. These days are in the past, so use `orders_replica`, and not the primary.
@@ -1048,7 +1052,7 @@ lab.check("report_from_scratch")
 # %% [markdown] folded=true
 # # Take to production
 #
-# - **Give Airflow its own role in each database, with a `CONNECTION LIMIT`.** Then Airflow fails before the shop does.
+# - **Give Airflow its own role in each database, with a `CONNECTION LIMIT`.** Then Airflow's tasks fail before they can use up the shop's connections.
 # - **Nest the limits:** the sum of Airflow's pools ≤ PgBouncer's `pool_size` < the role's limit. `pool_size` applies to each pair of database
 #   and user, in each instance of PgBouncer.
 # - **Alert on `cl_waiting`.** If Airflow's clients wait there, a pool is too large, or a task is outside its pool. [dag-triage](../triage/README.md) explains waits in Airflow, but cannot see this wait.
@@ -1066,7 +1070,7 @@ lab.check("report_from_scratch")
 # ALTER ROLE orders_etl SET client_connection_check_interval = '10s';
 # ```
 #
-# A role's settings reach only new server connections, so run `RECONNECT orders` in PgBouncer's console afterwards.
+# A role's settings apply only to new server connections, so run `RECONNECT orders` in PgBouncer's console afterwards.
 #
 # ```ini
 # [databases]
