@@ -5,7 +5,7 @@
 # Their inventory API is full of requests from Airflow. A few minutes ago, a colleague started a
 # backfill that exports March's stock movements again. No task has failed.
 #
-# The API handles requests with its *API workers*. Its owners have one rule: **Airflow may keep at most 8 API workers busy.**
+# The API handles requests with its *API workers*. The checkout team has one rule: **Airflow may keep at most 8 API workers busy.**
 #
 # | Call | API workers that it keeps busy |
 # |---|---|
@@ -17,7 +17,7 @@
 #
 # **Core: 40 minutes.** You will:
 #
-# - find what limits a DAG that has no pool;
+# - measure the load from a DAG that has no pool;
 # - protect the API with a pool;
 # - compare a pool with `max_active_tasks`;
 # - diagnose a run with Airflow's own tools.
@@ -80,15 +80,15 @@ lab.explain("no_pool", run.peak_concurrency)
 # %% [markdown] explains="no_pool"
 # The run succeeded, but the load was four times the limit. Even the second wave was at twice the limit.
 #
-# Two more defaults apply: `[core] parallelism` is 32, and `default_pool` has 128 slots. The smallest limit decides.
-# None of the three counts calls to this API. Section 6 tests the other two.
+# Two more defaults apply: `[core] parallelism` is 32, and `default_pool` has 128 slots. Section 6 tests both.
+# The smallest of the three limits decides, and none of them counts calls to this API.
 #
 # **Why does the load begin after the tasks are `running`?** The dotted part of a bar is the task's start-up. Its new process
 # parses the DAG file and reports to Airflow's API server before your code runs. Tasks that start together share the CPU for this work.
 # On a busy machine with 2 cores, we measured 0.2 s for one task alone, and 3 to 4 s for 16 tasks together.
 #
-# The solid part of a bar is the call. The gate held the first calls until you ran this cell.
-# If that took more than 30 s, the plot shortens the wait to a pale band.
+# The solid blue part of a bar is the call. The gate held the first calls until you ran this cell.
+# If you waited more than 30 s, the plot shortens that time, and marks it with a pale band.
 
 # %% [markdown]
 # ### Where a task can wait
@@ -154,7 +154,7 @@ lab.explain("with_a_pool", run.peak_concurrency)
 # ## 3. Is `max_active_tasks` enough?
 #
 # A reviewer proposes a simpler change: set `max_active_tasks` on the DAG, and create no pool.
-# The test starts three runs, as Airflow does when it catches up after an outage.
+# The experiment starts three runs, as Airflow does when it catches up after an outage.
 
 # %%
 # %%dag backfill_capped
@@ -183,23 +183,23 @@ run.timeline(limit=8)
 lab.explain("three_runs", run.peak_concurrency)
 
 # %% [markdown] explains="three_runs"
-# In the plot, each run stays within its own limit, and the API gets three times its limit. The scheduler counts by DAG and run, in
-# `airflow.jobs.scheduler_job_runner:ConcurrencyMap`. The default `max_active_runs` is 16, so this setting
-# would allow 64 exports. Only `parallelism` would stop them at 32.
+# In the plot, each run stays within its own limit, but the load on the API is three times its limit. The scheduler keeps one count for each run, in
+# `airflow.jobs.scheduler_job_runner:ConcurrencyMap`. The default `max_active_runs` is 16, so `max_active_tasks=4`
+# allows up to 16 × 4 = 64 exports. Only `parallelism` would limit them, to 32.
 #
-# | Limit | Default | Counts the active task instances |
+# | Limit | Default | Which active task instances it counts |
 # |---|---|---|
-# | `max_active_tasks` | 16 | of one **run** of a DAG |
-# | `max_active_tis_per_dag` | none | of one **task**, in all its runs |
-# | `parallelism` | 32 | of one **scheduler** |
-# | a pool | | that name it, in **any DAG** |
+# | `max_active_tasks` | 16 | Those of one **run** of a DAG |
+# | `max_active_tis_per_dag` | none | Those of one **task**, in all its runs |
+# | `parallelism` | 32 | Those of one **scheduler** |
+# | a pool | | Those that name the pool, in **any DAG** |
 #
 # `max_active_tis_per_dag=4` would work for this DAG. But no setting of your DAG can count another team's tasks.
 
 # %% [markdown]
 # ### Two DAGs, one API
 #
-# These two DAGs name the same pool. Together they need 3 × 2 + 10 = 16 API workers. The exports start first.
+# These two DAGs name the same pool. One makes 3 exports, and the other makes 10 lookups. Together they need 3 × 2 + 10 = 16 API workers. The exports start first.
 
 # %%
 # %%dag sales_exports
@@ -249,11 +249,11 @@ run.timeline(limit=8)
 # %% [markdown]
 # ## Exercise 1: protect the API
 #
-# You have inherited `restock`, which makes lookups and exports. Someone has enlarged the pool to make a slow night faster.
+# You have inherited `restock`, which makes lookups and exports. Someone has enlarged the pool to speed up a slow nightly run.
 #
 # **Keep at most 8 API workers busy. No call may wait while the API has capacity for it.**
 #
-# The check passes its own `params`. It also runs a DAG of the finance team, which you cannot edit. Finance's
+# The check runs your DAG with its own values for `params`. It also runs a DAG of the finance team, which you cannot edit. Finance's
 # exports take 2 slots each in `api_inventory_shared`. Edit and run both of the next two cells.
 
 # %% starter="protect_the_api"
@@ -390,7 +390,7 @@ lab.explain("too_many_slots", states.get("export_day"))
 #
 # 1. Follow **Open in Airflow**, under the cell that started the run. Choose `look_up`, and read its state.
 # 2. Open its **Details** tab, and read the top of the page. Do the same for `export_day`.
-# 3. Open **Admin → Pools**, and compare the pools' names and sizes with those of the tasks.
+# 3. Open **Admin → Pools**, and compare the pools' names and sizes with each task's `pool` and `pool_slots`.
 #
 # The REST API gives the same information as step 2:
 
@@ -435,13 +435,13 @@ lab.why(run)
 # while the pool has a free slot. `lab.why` shows the two blocked tasks, and the task that waits for them.
 
 # %% [markdown]
-# `lab.why` works only in this course. At work, use [`dag-triage why`](../triage/README.md), which needs only the
-# REST API and the role Viewer. Also print [the one-page checklist](../docs/task-will-not-start.md).
+# `lab.why` works only in this course. At work, use [`dag-triage why`](../triage/README.md), a command that comes with the course. It needs only the
+# REST API and the role Viewer. Section 9 runs it. There is also [a one-page checklist](../docs/task-will-not-start.md) that you can print.
 #
 # ## Exercise 2: the stocktake
 #
-# The quarterly `stocktake` started last night, and the API has received no call from it.
-# **Find the cause, and make the run finish.** The rules of exercise 1 still apply, and finance's DAG still runs.
+# The quarterly `stocktake` started last night, and its result is missing.
+# **Find the cause, and make the run succeed.** The rules of exercise 1 still apply, and finance's DAG still runs.
 #
 # Run the next three cells. Diagnose the run with the UI or `lab.rest`, and then confirm with `lab.why(run)`.
 # The quickest fix is not the right one.
@@ -624,7 +624,7 @@ lab.explain("shrink_the_pool", after_shrinking)
 # %% [markdown]
 # ## 6. `parallelism` and `default_pool`
 #
-# These two limits apply to every DAG that names no pool. Can either of them protect the API?
+# `parallelism` applies to every task, and `default_pool` to every task that names no pool. Can either of them protect the API?
 #
 # ### `parallelism`
 #
@@ -673,7 +673,7 @@ print(*reasons.detail)  # depends on the executor
 # ### `default_pool`
 #
 # A task that names no pool is in `default_pool`. You could try to protect the API by shrinking
-# that pool, because this needs no change to any DAG. The test runs a backfill that names no pool, and a second DAG.
+# that pool, because this needs no change to any DAG. The experiment runs a backfill that names no pool, and a second DAG.
 
 # %%
 # %%dag old_backfill
@@ -737,7 +737,7 @@ lab.explain("small_default_pool", states.get("send"))
 # %% [markdown]
 # ## 7. Four ways to create a pool, and how to name it
 #
-# A DAG can only name a pool. You must create the pool separately, before you deploy the DAG.
+# A DAG can name a pool, but cannot create it. You must create the pool separately, before you deploy the DAG.
 #
 # Name a pool **`<resource>_<instance>_<class>`**: the kind of resource, which one, and the
 # class of work. `api_inventory_shared` is for all work on the inventory API.
@@ -747,7 +747,7 @@ lab.explain("small_default_pool", states.get("send"))
 # - One pattern selects all the pools of a resource in a dashboard.
 # - The engineer on call can see what a resize will affect.
 #
-# The pools of one resource add up, so you must choose their sizes together. If a pool is named after a team or a DAG,
+# If a resource has several pools, it gets the load of all of them. So choose their sizes together. If a pool is named after a team or a DAG,
 # nobody sees that it shares a resource with other pools.
 #
 # **In the UI.** Use this during an incident. Open **Admin → Pools**, choose **Add Pool**, and create
@@ -765,7 +765,7 @@ print(lab.cli("airflow pools set postgres_orders_write 6 'Writers to the orders 
 
 # %% [markdown]
 # **Through the REST API.** The UI and `lab.pools` use it, and a managed Airflow often offers nothing else.
-# Try a resize before you need one in an incident, because Airflow refuses a `PATCH` that has only the new size.
+# Practise a resize before an incident. Airflow refuses a `PATCH` that has only the new size.
 
 # %% anchor="patch-refused"
 lab.pools.delete("postgres_orders_read")  # so that this cell can run twice
@@ -782,10 +782,11 @@ print("resize, with all the fields:", lab.rest("PATCH", path, json=whole).status
 
 # %% [markdown]
 # The request also needs the pool's name and `include_deferred`. That field says whether a task keeps its slots while
-# it waits in the triggerer. Send the value that the pool already has. The CLI's `set` and `import` do not require
-# the field: they switch it off unless you give it. `default_pool` is an exception. It accepts the size
-# alone if you add `?update_mask=slots`. These rules are in
+# it waits in the triggerer. Send the value that the pool already has. Only for `default_pool` can you send the size
+# alone, if you add `?update_mask=slots` to the URL. These rules are in
 # `airflow.api_fastapi.core_api.services.public.pools:update_orm_from_pydantic`.
+#
+# The CLI's `set` and `import` do not require `include_deferred`. If you leave it out, they set it to false.
 #
 # **From a file.** Use this for every change outside an incident. Keep the file beside the DAGs,
 # review it like code, and import it in each deployment. `airflow pools export` writes the same format.
@@ -974,7 +975,7 @@ lab.explain("which_callbacks", callbacks(began))
 # ## 9. Clear an earlier run
 #
 # `month_to_date` adds each day's sales to the total of the day before. So its task has `depends_on_past=True`:
-# it starts only when it has succeeded in the previous run. The DAG also allows one run at a time.
+# it starts only if the same task succeeded in the previous run. The DAG also allows one run at a time.
 
 # %%
 # %%dag month_to_date
@@ -994,7 +995,7 @@ def month_to_date():
 month_to_date()
 
 # %% [markdown]
-# The run for 1 March fails, because its sales file is late. The run for 2 March starts, and waits for it.
+# The run for 1 March fails, because its sales file is late. The run for 2 March starts, and its task waits for the task of 1 March.
 # Then the file arrives, so the engineer on call clears the failed run. The experiment does all of this.
 
 # %%
@@ -1019,19 +1020,25 @@ lab.explain("after_the_clear", table.state.get(0))
 # %% [markdown]
 # ### Ask dag-triage
 #
-# `lab.triage` runs [dag-triage](../triage/README.md) as you would run it at work. The command has only Airflow's address, and the
-# password of a Viewer, who cannot change anything.
+# `lab.triage` runs [dag-triage](../triage/README.md) as you would run it at work. The command gets only Airflow's address and a
+# login with the role Viewer, which cannot change anything.
 
 # %% tags=["nbval-ignore-output"]
 print(lab.triage("dag-triage why month_to_date").stdout)
 
 # %% [markdown] folded=true
 # dag-triage finds the deadlock, and says how to end it. Mark the newer run as failed, so that the older run can start.
-# Then clear the newer run.
+# Then clear the newer run. The next cell does both.
 
 # %% [markdown]
-# The next cell follows dag-triage's advice, through the REST API. It also prints the command's exit code, which is for scripts:
-# 1 if some wait will never end, 0 if every wait will end, 3 if it cannot tell, and 2 after an error.
+# The next cell changes the runs through the REST API. Before and after, it prints dag-triage's exit code, which a script can test:
+#
+# | Exit code | Meaning |
+# |---|---|
+# | 0 | Nothing waits, or every wait will end by itself. |
+# | 1 | At least one wait will not end until someone acts. |
+# | 2 | The command had an error. |
+# | 3 | dag-triage cannot tell. |
 
 # %% anchor="end-the-deadlock"
 print("exit code before:", lab.triage("dag-triage why month_to_date").returncode)
@@ -1046,7 +1053,7 @@ print("the runs are:    ", runs.state)
 print("exit code after: ", lab.triage("dag-triage why month_to_date").returncode)
 
 # %% [markdown]
-# dag-triage also explains [other waits that no pool causes](../triage/README.md#the-causes). This lab does not run them:
+# dag-triage also explains [other causes of waiting](../triage/README.md#the-causes). This lab does not run these three:
 #
 # - With `wait_for_downstream`, the task and the tasks directly after it must have succeeded in the previous run.
 # - A run does not start before its `run_after`, and its tasks do not start before its logical date.
@@ -1066,7 +1073,7 @@ print("exit code after: ", lab.triage("dag-triage why month_to_date").returncode
 # - No lookup or export waits while the API has capacity for it.
 # - No task is in `default_pool`, and only tasks that call the API take the API's slots. Name any new pool `<resource>_<instance>_<class>`.
 #
-# The check passes its own two lists, and runs finance's DAG at the same time. Finance's exports take 2 slots each in
+# The check gives your DAG its own two lists, and runs finance's DAG at the same time. Finance's exports take 2 slots each in
 # `api_inventory_shared`. The check reads the API's log, and the pool and slots of each task that ran.
 
 # %% starter="pool_from_scratch"
@@ -1171,9 +1178,10 @@ lab.check("pool_from_scratch")
 # - **Keep the pools in a reviewed file,** and import it before you deploy the DAGs.
 # - **Keep each pool's name in one constant.** A misspelt constant raises an error, but a misspelt string only blocks the task.
 # - **Set `dagrun_timeout`,** so that a stuck run fails. It also stops running tasks, so set it well above the longest
-#   healthy run. Put the failure callback on the DAG, because the tasks are `skipped`.
+#   healthy run, including its wait for pools. Put the failure callback on the DAG, because the tasks are `skipped`.
 # - **Alert on the two log lines** of section 4.
 # - **Set up [dag-triage](../triage/README.md), and print [the checklist](../docs/task-will-not-start.md),** before you are paged.
+#   When you are paged, run `dag-triage why` first.
 # - **Before you shrink a pool,** find its largest `pool_slots`. Afterwards, change the file too.
 #
 # ```json
@@ -1214,6 +1222,6 @@ lab.check("pool_from_scratch")
 # or a GPU, and does not stop a job from taking more. It frees the slots when the task ends, so the task
 # must wait for its job. If the task defers while it waits, the pool needs `include_deferred` (lab 07).
 #
-# **On Airflow 2** pools work in the same way, with three related differences. `max_active_tasks` counts all the
+# **On Airflow 2** pools work in the same way, but three other things differ. `max_active_tasks` counts all the
 # runs of a DAG together. A missing pool raises a DAG warning. Tasks above `parallelism` stay `scheduled`, on the LocalExecutor too.
 # Lab 13 shows the first two.
