@@ -87,16 +87,20 @@ print("exit code:", result.returncode)
 
 # %% [markdown]
 # An **error** means that something will or can go wrong, and it fails the command. A **warning** is about a convention or a possible problem.
-# It fails the command only with `--strict`. In lab 01, a misspelt pool blocked a task with no error. The command found that mistake in a few seconds.
+# It fails the command only with `--strict`.
 #
-# The command does not analyse the text of a file. It loads the file with Airflow, and inspects the resulting tasks. So it also checks tasks that come from
-# `default_args`, loops and factory functions. This means that **it runs the top-level code of each file**, as Airflow does. Use it only on code that you trust.
+# In lab 01, a misspelt pool blocked a task, and Airflow showed no error. The command found that mistake in a few seconds.
+#
+# The command does not analyse the text of a file. It loads the file with Airflow, and inspects the resulting tasks. So it sees settings from
+# `default_args`, and tasks from loops and factory functions. Like Airflow, **it runs the top-level code of each file**. Use it only on code that you trust.
 #
 # The summary line also counts the files that failed to load. No rule has checked their DAGs, so **such a file fails the command,** even if you ignore every rule.
-# Only a waiver (section 3) in that file changes this.
+# To allow such a file, put a *waiver* in it (section 3).
 #
-# Now check all the labs. The helper `check_all_labs` runs the same command, and returns the errors for each file. It gives lab 07 its own pools file, because that lab divided
-# the inventory API differently: 3 exports of 2 API workers each, and 2 slots for other calls. Those exports and a shared pool of 8 would allow 14 API workers, and the limit is 8.
+# Now check all the labs. The helper `check_all_labs` runs the same command, and returns the errors for each file.
+#
+# Lab 07 gets its own pools file, because it has two pools for the inventory API. One allows 3 exports, which keep 6 API workers busy.
+# The shared pool has the other 2. With the usual shared pool of 8, the total would be 14 API workers, and the limit is 8.
 
 
 # %% helper=true
@@ -146,7 +150,9 @@ lab.explain("faults_found", len(reported))
 # ## 2. Review a change to the pools file
 #
 # Lab 01 put the [pools](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) in a file that each deployment imports.
-# A resize is then a normal change in your repository, and CI can check it. This DAG uses the inventory API's pool. Exercise 1 uses the same DAG.
+# A resize is then a normal change in your repository, and CI can check it.
+#
+# The next DAG calls the inventory API. An export keeps 2 API workers busy, and a recount keeps all 8 busy. Exercise 1 uses the same DAG.
 
 # %%
 # %%dag stock_night
@@ -173,7 +179,7 @@ stock_night()
 
 # %% [markdown]
 # The API has been slow this week. A colleague proposes to shrink its pool from 8 slots to 6. The change is one line in the pools file.
-# The helper `reported_tasks` lists the tasks, if any, that the command's output names.
+# The helper `reported_tasks` lists any tasks that the command reports.
 
 # %% helper=true
 # Helper: defines reported_tasks(), which reads the command's output. Run it. You need not read it.
@@ -247,8 +253,8 @@ lab.check("the_pools_file", answer=my_pools)
 # %% [markdown]
 # ## 3. Make an exception to a rule
 #
-# If a rule allows no exception, people switch the rule off. So you can allow one intended case with a **waiver**. A waiver is a comment
-# in the DAG file. It must give a reason, for the reviewer and for later readers:
+# If a rule allows no exception, people switch the rule off. So dag-guardrails has **waivers**. A waiver is a comment
+# in the DAG file that allows you to break one rule. It must give a reason, for the reviewer and for later readers:
 #
 # ```python
 # # guardrails: allow RULE for TASK -- REASON
@@ -284,7 +290,7 @@ print(lab.guardrails.run("dag-guardrails check dags/matrices.py --max-expand 10"
 # %% [markdown]
 # The waiver names `smoke_test`, so the command reports only `load_test`. The command stops with an error if a waiver has no reason, or names a rule that does not exist.
 #
-# A waiver has no size limit. If the lists grow to 3 × 4,000, the waiver still applies. If that can happen, also check the number in the DAG file, as lab 08 does.
+# A waiver has no size limit. If the lists grow to 3 × 4,000, the waiver still applies. So if the lists can grow, add your own size limit to the DAG file (lab 08, section 5).
 #
 # ## Exercise 2: narrow the waiver
 #
@@ -377,10 +383,11 @@ lab.check("narrow_the_waiver")
 # ## 4. Apply the rules inside Airflow
 #
 # CI checks only the files that go through CI. A [**cluster policy**](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/cluster-policies.html)
-# is a function that Airflow itself calls on a DAG. The function can refuse the DAG by raising an exception.
-# Airflow looks for it in `airflow_local_settings.py`, under the name `dag_policy`. The set-up cell has that file, in `POLICY`.
+# is a function that Airflow itself calls on a DAG, however its file was deployed. The function can refuse the DAG by raising an exception.
+# Airflow looks for the function in `airflow_local_settings.py`, under the name `dag_policy`. The set-up cell has that file, in `POLICY`.
 #
 # Begin with an Airflow that has no policy, and one old DAG. This DAG has worked for years. It maps over two lists, and one of them exists only at run time.
+# That breaks the rule `expand-unbounded`.
 
 # %%
 lab.services.configure({})
@@ -480,12 +487,12 @@ print("GET /dags/blast:", lab.rest("GET", "/dags/blast").status_code)
 # %% [markdown]
 # ### Find it with Airflow's own tools
 #
-# Suppose that a colleague has deployed a DAG, and cannot find it in the UI.
+# Look for the policy's messages in the UI. The next cell prints the UI's address.
 #
 # 1. Open the UI's **Home** page. If there is a red **Dag Import Errors** button, choose it.
 # 2. Choose a file to read its error. `AirflowClusterPolicyViolation` means that a policy refused the DAG.
 #
-# The CLI's command for this is `airflow dags list-import-errors`. The REST API has the same list, and the list of DAGs that the UI shows:
+# The CLI's command for this is `airflow dags list-import-errors`. The second cell below reads the import errors and the list of DAGs from the REST API.
 
 # %%
 lab.ui()
@@ -510,9 +517,9 @@ print("DAGs in the list:", [each["dag_id"] for each in lab.rest("GET", "/dags").
 #
 # ## 5. A list that exists only at run time
 #
-# The rule `expand-unbounded` tells you to map over one list instead of two. A check before the run cannot know the length of that list, so the task that builds the list must check it.
+# The rule `expand-unbounded` tells you to map over one list instead of two. A check before the run cannot know the length of that list, so the task that builds the list must check its length.
 #
-# `capped` reads items up to a limit, and fails the task if there are more. It never returns a shortened list, and it does not build the remaining items.
+# The function `dag_guardrails.capped` does that. It reads items up to a limit, and fails the task if there are more. It never returns a shortened list, and it does not build the remaining items.
 
 # %%
 lab.guardrails.install(POLICY)
@@ -561,7 +568,7 @@ lab.explain("tries_of_pairs", (run.tries.task_id == "pairs").sum())
 # ## 6. A pool that was resized in the UI
 #
 # The policy is installed, and the pools file has the correct size for the inventory API: 8 slots. But during last week's incident,
-# someone raised that pool to 32 in the UI. Nothing has been deployed since then. Now a new DAG arrives.
+# someone raised that pool to 32 in the UI. Nobody has run `airflow pools import` since then. Now you add a new DAG.
 
 # %%
 lab.guardrails.install(POLICY)
@@ -595,17 +602,17 @@ run.timeline(limit=8)
 lab.explain("resized_pool", run.peak_load)
 
 # %% [markdown] explains="resized_pool"
-# The DAG follows every rule and the run succeeds, but the load is twice the API's limit. To detect this, compare the live pools with the file on a schedule.
+# The DAG follows every rule and the run succeeds, but the load is twice the API's limit. To detect this, regularly compare Airflow's pools with the file.
 
 # %% [markdown]
-# The next cell compares the live pools with the file. At work, read the live pools from `GET /api/v2/pools`.
+# The next cell compares the file with the *live* pools, which are those in Airflow's database. At work, read the live pools from `GET /api/v2/pools`.
 
 # %% anchor="pool-drift"
 live = lab.pools.table().slots.to_frame("live")
 live.join(pd.Series(SLOTS, name="in_file"), how="inner").query("live != in_file")
 
 # %% [markdown] folded=true
-# A check before the run also misses the faults below. Most of them need a measurement, which is why this course measures so much.
+# The live pool has 32 slots, and the file says 8. A check before the run misses this difference, and also the faults below. To find most of them, you need a measurement.
 #
 # | Fault | Why the check misses it | What finds it | Lab |
 # |---|---|---|---|
@@ -629,10 +636,10 @@ lab.services.configure({})
 # - **Add up the pools of each resource** when you combine pools files, such as those of labs 01 and 07. The command does not do this.
 # - **Run the command in CI,** with the same packages and Airflow settings as production. It uses your `dagbag_import_timeout`, safe mode and `[sensors] default_timeout`.
 #   Airflow's docs describe [other tests for DAGs](https://airflow.apache.org/docs/apache-airflow/stable/best-practices.html#testing-a-dag).
-# - **Read the summary.** It names each file that did not load, even if the file has a waiver. Provide the values that such a file reads, in `AIRFLOW_VAR_…` and `AIRFLOW_CONN_…`.
+# - **Read the summary.** It names each file that did not load, even if the file has a waiver. If the file reads a Variable or a Connection, provide it in `AIRFLOW_VAR_…` and `AIRFLOW_CONN_…`.
 # - **Then install the policy,** and alert on import errors (lab 12). An import error is the only sign that the policy refused a DAG.
 #   If a run of such a DAG stops making progress, [dag-triage](../triage/README.md) reports the stale DAG.
-# - **Do not set `strict` in the policy's settings.** A closed pool is a warning. If you closed a pool in the file, a strict policy would refuse every DAG that uses that pool.
+# - **Do not set `strict` in the policy's settings.** A closed pool (0 slots) causes a warning. If you closed a pool in the file, a strict policy would refuse every DAG that uses that pool.
 # - **Waive one task at a time.** Give a specific reason, so that a later reader can tell whether it is still true.
 #
 # ```toml
