@@ -949,6 +949,7 @@ lab.explain("metadata_connections", busy.get("clients: scheduler", 0))
 # %% [markdown] explains="metadata_connections"
 # So the number of connections depends on the number of **service processes**, and not on the number of tasks. Each process has a small SQLAlchemy pool, which grows in a burst of work, so the exact figures vary between runs. Each process can open
 # `[database] sql_alchemy_pool_size` + `sql_alchemy_max_overflow` connections, which is 5 + 10 by default. Each worker process of the API server counts as one service process.
+# This stack allows 5 + 35, because the heartbeats of 32 tasks can use 15 connections at once, and the UI then stops answering.
 #
 # Your table may show more connections to Postgres than clients. PgBouncer keeps the server connections of an earlier burst until `server_idle_timeout`. With four small services,
 # PgBouncer saves no connections. Its benefit is that `pool_size` still limits the connections to Postgres when you add schedulers and API server processes. Airflow's guide to

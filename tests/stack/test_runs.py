@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 import labkit
-from support import define, define_lookups
+from support import define, define_lookups, eventually
 
 
 def test_a_larger_pool_shows_a_higher_peak_and_each_run_keeps_its_own_record(lab):
@@ -191,3 +191,16 @@ def test_airflow_reaches_postgres_through_pgbouncer_in_transaction_mode(stack):
     [pool] = [row.split("|") for row in rows if row.startswith("airflow|")]
     assert int(pool[2]) >= 3
     assert pool[-1] == "transaction"
+
+
+@pytest.mark.slow(seconds=40)
+def test_the_api_server_answers_while_it_handles_a_heartbeat_from_every_worker_process(lab):
+    """With too few database connections it stops for 30 s: see docker/airflow.cfg."""
+    define_lookups(lab, 32, dag_options="max_active_tasks=32")
+    run = lab.trigger("lookups")
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'relation'"
+    # A busy machine makes the heartbeats overlap by chance. The lock makes it certain.
+    with lab.hold_lock("LOCK TABLE task_instance IN EXCLUSIVE MODE"):
+        eventually(lambda: lab.sql(waiting).iloc[0, 0] >= 32, seconds=15)
+        assert lab.rest("GET", "/pools").status_code == 200
+    run.stop()
