@@ -161,7 +161,7 @@ run.timeline()
 # |---|---|---|---|
 # | light grey | `scheduled` | The task is ready, and the scheduler has not queued it. | Look for a limit, a paused DAG, or a dead scheduler. |
 # | dark grey, striped | `queued` | The task has a pool slot, and the executor is starting it. | Look at the executor and its worker processes. |
-# | cyan | `running` | Your code is running. | Look at the task's log. |
+# | cyan | `running` | Your code is running. White dots mark the time before the task's first call, while its process starts. | Look at the task's log. |
 #
 # In every lab, the plots give each state the same colour as Airflow's UI does, sometimes lighter or darker. The UI uses almost the same
 # grey for `scheduled` and `queued`, so in the UI you must read the name of the state. The plots use other colours

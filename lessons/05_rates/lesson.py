@@ -532,7 +532,7 @@ dollars = show_charges(lab.run("charge"))
 lab.explain("total_charged", dollars)
 
 # %% [markdown] explains="total_charged"
-# With a real provider, the total could be anything from \$100 to \$150, and nothing in Airflow tells you which. You have the same doubt after a timeout, or when a worker process dies after it has sent a request.
+# With a real provider, the total could be anything from 100 to 150 dollars, and nothing in Airflow tells you which. You have the same doubt after a timeout, or when a worker process dies after it has sent a request.
 # `retries=0` does not help: the person who clears the task in the morning has the same doubt.
 #
 # The write must be *idempotent*: a repeated request must have no further effect. Only the provider knows whether it has seen a request before, so send it an **idempotency key.**

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 13 · Airflow 2.11 beside 3.3
 #
-# **Friday, 02:15.** Copperpot upgraded its last Airflow 2 installation yesterday. The team changed the imports, every DAG loaded, and one
-# run of each DAG succeeded. Tonight is the first night with the real workload, and several teams report problems. They all blame
+# **Friday, 02:15.** Copperpot upgraded its last Airflow 2 installation yesterday. The team changed the imports, every DAG loaded, and a few
+# test runs succeeded. Tonight is the first night with the real workload, and several teams report problems. They all blame
 # the upgrade. You must find out which behaviour has really changed.
 #
 # In this lab you run the same files on both versions. The lab starts a real Airflow 2.11, with its own

@@ -23,7 +23,7 @@ PARAMETERS = [
     if not public.startswith("_")
     for name in list(inspect.signature(method).parameters)[1:]
     # These take values of many types, and have checks of their own.
-    if name not in ("answer", "json")
+    if name not in ("answer", "json") and (public, name) != ("explain", "measured")
 ]
 
 

@@ -100,8 +100,11 @@ def test_links_to_cells_lead_to_one_that_has_an_output():
 def test_no_price_can_be_taken_for_a_formula(entry):
     """JupyterLab typesets whatever stands between two dollar signs, in outputs too."""
     cells = notebooks.read(entry.solution).cells
-    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    prose = "\n\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     assert re.findall(r".*(?<!\\)\$\d.*", re.sub(r"(?s)```.*?```", "", prose)) == []
+    # Markdown removes the backslashes before the formulas are looked for.
+    blocks = re.split(r"\n\n|\n(?=- |\d+\. )|\|", re.sub(r"(?s)```.*?```|`.*?`", "", prose))
+    assert [block for block in blocks if block.count("$") > 1] == []
     shown = [each.get("data", {}) for cell in cells for each in cell.get("outputs", ())]
     assert re.findall(r"\$[^<]*\$", "".join(each.get("text/html", "") for each in shown)) == []
 

@@ -1,6 +1,7 @@
 """Predictions, quizzes and the review, on a small lesson and with no stack."""
 
 import json
+import shutil
 import subprocess
 import sys
 from random import Random
@@ -12,7 +13,7 @@ from labkit import LabError
 from labkit._authoring import minutes, screenshots
 from labkit._course import manifest, notebooks, prompts, review, workbook
 from labkit._course.predictor import DIFFERS, Predictor
-from support import labctl
+from support import ROOT, labctl
 
 LESSON = """\
 # %% [markdown]
@@ -84,9 +85,15 @@ choices = [
 
 
 @pytest.fixture
-def tour(checkout, monkeypatch):
+def tour(tmp_path, monkeypatch):
+    """A course of one lab."""
     monkeypatch.delenv("LABKIT_UNATTENDED", raising=False)
-    entry = manifest.find(checkout, "tour")
+    for name in ("compose.yaml", "course.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    entries = (ROOT / "course.toml").read_text().split("[[labs]]")
+    (tmp_path / "course.toml").write_text("[[labs]]".join(entries[:2]))
+    entry = manifest.find(tmp_path, "tour")
+    shutil.copytree(manifest.find(ROOT, "tour").folder, entry.folder)
     entry.text.write_text(LESSON)
     entry.predictions.write_text(PREDICTIONS)
     return entry

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,7 @@ class Prompt:
     def result(self, measured: object) -> Value | None:
         """The choice that a measurement stands for, or else the measurement. None is no value."""
         value = _scalar(measured)
-        is_missing = measured is None or isinstance(measured, Real)
+        is_missing = measured is None or isinstance(_item(measured), int | float)
         if value is None and not is_missing:
             raise LabError(
                 f"`measured` must be one number, string or bool, not a {type(measured).__name__}."
@@ -165,13 +165,19 @@ def _prompt(name: str, table: dict[str, Any]) -> Prompt:
     return prompt
 
 
+def _item(value: Any) -> object:
+    """A notebook takes many values from tables, with NumPy's and Postgres's types."""
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
 def _scalar(value: object) -> Value | None:
-    """A value that JSON can hold. A notebook takes many from tables, with NumPy's types."""
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
-        value = value.item()
+    """A value that JSON can hold."""
+    value = _item(value)
     if isinstance(value, bool | str):
         return value
-    if isinstance(value, Real) and abs(value) < 1e18:  # leaves out NaN
+    if isinstance(value, int | float) and abs(value) < 1e18:  # leaves out NaN
         number = float(value)
         return int(number) if number.is_integer() else number
     return None
