@@ -114,7 +114,7 @@ def test_every_internal_link_and_fragment_resolves(site, pages):
 
 def test_the_front_page_is_the_syllabus_and_leads_to_the_solutions(pages):
     assert pages["index.html"].article.h2.get_text().startswith("The labs")
-    links = [url.path for url in addresses(pages["index.html"], "article td a")]
+    links = [url.path for url in addresses(pages["index.html"], "#the-labs td a")]
     assert links == [f"solutions/{lab.stem}.html" for lab in manifest.entries(ROOT)]
 
 
@@ -179,7 +179,7 @@ def test_with_no_server_a_reader_answers_and_then_the_run_unfolds(site):
         article = browser.find_element(By.TAG_NAME, "article")
         assert "The run gave 2." not in article.text
 
-        browser.find_element(By.XPATH, "//form//button[.='3']").click()
+        browser.find_element(By.XPATH, "//form//button[.='3']").send_keys("\n")
 
         eventually(lambda: "The run gave 2." in article.text)
         assert "You said 3; the answer is 2.\nWhy people expect 3: " in article.text
