@@ -171,7 +171,7 @@ run.timeline()
 # One lookup has a long light grey bar. It was waiting because of `max_active_tasks=2`. The bar of `add_up` begins
 # only after the lookups, because a task has no state while it waits for its upstream tasks.
 #
-# **Why did each call take about a second?** Short calls overlap only by chance, so the *peak* (the most calls
+# **Why do the first two calls end at the same moment?** Short calls overlap only by chance, so the *peak* (the most calls
 # in flight at once) would be different on every laptop. This API therefore has a *gate*. The gate holds each call until the scheduler
 # has started every task that it can. Then it answers all the calls together.
 #
