@@ -29,14 +29,13 @@ class IdentityListener:
     def on_task_instance_running(self, previous_state: Any, task_instance: Any) -> None:
         caller = Caller(*(getattr(task_instance, field) for field in Caller._fields))
         task = task_instance.task
-        os.environ.update(connections.to_mocks(caller))
+        os.environ.update(connections.to_mocks(caller) | connections.to_databases())
         if os.environ["STACK_SERVICE"].startswith("airflow2"):
             # From here on, Postgres's log tells this process from the scheduler that forked it.
             os.environ["PGAPPNAME"] = "airflow2-task"
             return
         # Postgres keeps 63 bytes of this name, so it carries the id of the try's row.
         os.environ["PGAPPNAME"] = f"{task_instance.id} {caller.task_id}"
-        os.environ.update(connections.to_databases())
         # A template such as {{ conn.supplier.host }} has been rendered already.
         addresses = connections.mock_address(None), connections.mock_address(caller)
         for name in task.template_fields:

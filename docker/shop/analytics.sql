@@ -29,3 +29,15 @@ BEGIN
     END IF;
     INSERT INTO reconciled VALUES (day);
 END $$;
+
+-- One payment at each full hour, so that a count of rows is the length of an interval in hours.
+-- The gate does not hold these two tables. So Airflow 2 and Airflow 3 can use them together.
+CREATE TABLE payments (id integer PRIMARY KEY, paid_at timestamptz NOT NULL, cents integer NOT NULL);
+INSERT INTO payments
+SELECT n, timestamptz '2026-01-01 00:00+00' + (n - 1) * interval '1 hour', 500 + n * 7919 % 20000
+FROM generate_series(1, 304 * 24) n;
+GRANT SELECT ON payments TO PUBLIC;
+
+-- It has no key, so that a payment which is loaded twice appears twice.
+CREATE TABLE loaded_payments (LIKE payments, loaded_by text);
+GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON loaded_payments TO PUBLIC;

@@ -27,6 +27,7 @@ def to_mocks(caller: Caller | None) -> dict[str, str]:
         billing_api=http("/billing", {"X-Api-Key": "airflow"}),
         supplier=http("/supplier"),
         mail_api=http("/mail"),
+        pager=http("/pager"),
     )
 
 

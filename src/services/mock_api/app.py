@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from services import settings
-from services.mock_api import billing, control, inventory, mail, statements, supplier
+from services.mock_api import billing, control, inventory, mail, pager, statements, supplier
 from services.mock_api.holding import databases, gate, live, watched, watching
 from services.mock_api.pace import Pace, WakeOnRequest
 from services.mock_api.request_log import LogRequests
@@ -60,7 +60,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 app = FastAPI(lifespan=lifespan, openapi_url=None)
 app.add_middleware(LogRequests)
 app.add_middleware(WakeOnRequest, pace=pace)
-for routes in (inventory, billing, statements, supplier, mail, control):
+for routes in (inventory, billing, statements, supplier, mail, pager, control):
     app.include_router(routes.router)
 
 

@@ -15,6 +15,7 @@ from services.mock_api import supplier as supplier_api
 from services.mock_api.billing import billing
 from services.mock_api.holding import Watched, databases, gate, live, warehouse, watched, watching
 from services.mock_api.inventory import inventory
+from services.mock_api.pager import pages
 from services.mock_api.request_log import calls
 from services.mock_api.supplier import supplier
 from services.shop.databases import restore_rows
@@ -47,6 +48,7 @@ async def restore() -> None:
     inventory.configure(inventory_api.Settings())
     warehouse.settings, billing.settings = rules.Settings(), billing_api.Settings()
     supplier.settings = supplier_api.Settings()
+    pages.clear()
     await begin()
     await databases.resume_replica()
     await restore_rows()
@@ -69,6 +71,16 @@ async def read_record(after: int = 0) -> dict[str, object]:
         "charges": billing.ledger,
         "arrivals": supplier.arrivals,
     }
+
+
+@router.get("/pages")
+async def read_pages() -> list[dict[str, object]]:
+    return list(pages)
+
+
+@router.delete("/pages", status_code=204)
+async def clear_pages() -> None:
+    pages.clear()
 
 
 @router.get("/gate")
