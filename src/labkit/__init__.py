@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from labkit._course.verdict import Verdict
     from labkit._notebook.airflow2 import Airflow2
     from labkit._notebook.dag_folder import DagFolder
+    from labkit._notebook.git_repository import GitRepository
     from labkit._notebook.guardrails import Guardrails
     from labkit._notebook.mocks import BillingApi, InventoryApi, Supplier, Warehouse
+    from labkit._notebook.object_store import ObjectStore
+    from labkit._notebook.pager import Pager
     from labkit._notebook.pools import Pools
     from labkit._notebook.prometheus import Prometheus
     from labkit._notebook.run import Run
@@ -27,11 +30,14 @@ __all__ = [
     "BillingApi",
     "DagFolder",
     "DagImportError",
+    "GitRepository",
     "Guardrails",
     "Incident",
     "InventoryApi",
     "Lab",
     "LabError",
+    "ObjectStore",
+    "Pager",
     "Pools",
     "Prometheus",
     "Run",
@@ -50,10 +56,13 @@ _HOMES = {
     "Airflow2": "_notebook.airflow2",
     "BillingApi": "_notebook.mocks",
     "DagFolder": "_notebook.dag_folder",
+    "GitRepository": "_notebook.git_repository",
     "Guardrails": "_notebook.guardrails",
     "Incident": "_course.incident",
     "InventoryApi": "_notebook.mocks",
     "Lab": "_course.lab",
+    "ObjectStore": "_notebook.object_store",
+    "Pager": "_notebook.pager",
     "Pools": "_notebook.pools",
     "Prometheus": "_notebook.prometheus",
     "Run": "_notebook.run",

@@ -37,7 +37,7 @@ def test_a_policy_that_stops_the_services_is_named_and_undone(lab):
 
 
 def test_a_command_and_its_paths_stay_text(lab):
-    with pytest.raises(labkit.LabError, match="not a plain path"):
+    with pytest.raises(labkit.LabError, match="not a plain file name"):
         lab.guardrails.run("dag-guardrails check dags", files={"../x.py": ""})
     result = lab.guardrails.run("dag-guardrails check '$(echo dags)'")
     assert result.returncode == 2

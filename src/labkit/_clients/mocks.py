@@ -43,6 +43,12 @@ class Mocks:
     def record(self, *, after_call: int) -> dict[str, Any]:
         return dict(self._send("GET", "/control/record", params={"after": after_call}))
 
+    def pages(self) -> list[dict[str, Any]]:
+        return list(self._send("GET", "/control/pages"))
+
+    def clear_pages(self) -> None:
+        self._send("DELETE", "/control/pages")
+
     def gate(self) -> GateState:
         return GateState(**self._send("GET", "/control/gate"))
 

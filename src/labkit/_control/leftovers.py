@@ -4,8 +4,8 @@ from labkit._clients.clients import Clients
 from labkit._control import commands, stack_files
 
 # The DAG processors' folders stay, because a running processor may be about to write there.
-_DELETE_LOG_FILES = """mkdir -p airflow/logs airflow2/logs \
-    && rm -rf airflow/logs/dag_id=* airflow2/logs/dag_id=* \
+_DELETE_FILES = f"""mkdir -p airflow/logs airflow2/logs \
+    && rm -rf {stack_files.LAB_DATA} airflow/logs/dag_id=* airflow2/logs/dag_id=* \
     && find airflow/logs airflow2/logs -ignore_readdir_race -type f -delete"""
 # Celery makes its table of results when it is first used.
 _DELETE_ROWS = """
@@ -18,5 +18,5 @@ _DELETE_ROWS = """
 def delete(clients: Clients) -> None:
     """Call this only when no DAG is left: a run's evidence is in these rows and files."""
     clients.metadata.write(_DELETE_ROWS, None)
-    command = ["sh", "-c", _DELETE_LOG_FILES]
+    command = ["sh", "-c", _DELETE_FILES]
     commands.run(clients.stack, stack_files.HOST, command, name="Deleting Airflow's old logs")

@@ -87,7 +87,7 @@ def record(
         run_states=tuple(row["state"] for row in states),
         tries=tuple(Try(**row) for row in tries),
         stints=tuple(Stint(**row) for row in stints),
-        calls=tuple(call for call in calls if call.start >= calls_since and not call.is_stray),
+        calls=tuple(c for c in calls if c.start >= calls_since and not (c.is_stray or c.is_page)),
         warehouse=_warehouse(seen["warehouse"], _ready_times(tries, states)),
         connections=tuple(Connection(**row) for row in seen["connections"]),
         charges=tuple(Charge(**row) for row in seen["charges"]),

@@ -2,16 +2,20 @@
 
 import base64
 import io
+import re
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from labkit._errors import LabError, StackError
 from labkit._stack.stack import Stack
 
 #: Every service sees the same files, and no lab stops this one.
 HOST = "api-server"
+#: For a lab's own files, such as a Git repository. Each set-up cell deletes it.
+LAB_DATA = "lab/data"
 #: The text travels in an environment variable, which Linux caps at 128 KiB.
 MAX_BYTES = 100_000
+MAX_FILES = 1000
 # Renamed into place, so that the DAG processor never reads half a file.
 _WRITE = 'mkdir -p "${0%/*}" && printf %s "$TEXT" >"$0.new" && mv "$0.new" "$0"'
 # Linked into place for the same reason. Unlike `mv`, this can add to a folder that is there.
@@ -43,6 +47,20 @@ def write_many(stack: Stack, folder: str, files: Mapping[str, str]) -> None:
     if len(encoded := base64.b64encode(packed.getvalue()).decode()) > MAX_BYTES:
         raise LabError("These files are too large to send together. Write fewer at a time.")
     _send(stack, _UNPACK, folder, encoded)
+
+
+def require_plain(names: Collection[str]) -> None:
+    """For paths that come from a notebook. None may lead out of its folder."""
+    if len(names) > MAX_FILES:
+        raise LabError(f"Give up to {MAX_FILES} files at a time.")
+    for name in names:
+        if not re.fullmatch(r"(\w[\w.-]{0,99}/){0,5}\.?\w[\w.-]{0,199}", str(name), re.ASCII):
+            raise LabError(f"{name!r} is not a plain file name or path, like 'finance/report.py'.")
+
+
+def absolute(stack: Stack, path: str) -> str:
+    """Where the services find `path`. That differs between the runtimes."""
+    return f"{stack.runtime.execute(HOST, ['pwd']).output.strip()}/{path}"
 
 
 def delete(stack: Stack, path: str) -> None:

@@ -1,20 +1,13 @@
 """`lab.dag_folder`: Airflow's DAG folder, for files that are too many or too broken for `%%dag`."""
 
-import re
 from collections.abc import Mapping
 
 from labkit._arguments import checked
 from labkit._control import cleanup, commands, reconfigure, stack_files
 from labkit._control.context import Context
 from labkit._control.dag_files import FOLDER
+from labkit._control.stack_files import MAX_FILES
 from labkit._errors import LabError
-
-MAX_FILES = 1000
-
-
-def _require_plain(name: str) -> None:
-    if not re.fullmatch(r"(\w[\w.-]{0,99}/){0,5}\.?\w[\w.-]{0,199}", name, re.ASCII):
-        raise LabError(f"{name!r} is not a plain file name or path, like 'finance/report.py'.")
 
 
 @checked
@@ -26,15 +19,13 @@ class DagFolder:
         """Save each text under its path, like `finance/report.py`. Does not wait for Airflow."""
         if not 0 < len(files) <= MAX_FILES:
             raise LabError(f"Give a dictionary of 1 to {MAX_FILES} file names and their texts.")
-        for name in files:
-            _require_plain(name)
+        stack_files.require_plain(files)
         with self._context.working() as clients:
             stack_files.write_many(clients.stack, FOLDER, files)
 
     def remove(self, *names: str) -> None:
         """Delete the files, if they exist. Airflow will mark their DAGs as stale."""
-        for name in names:
-            _require_plain(name)
+        stack_files.require_plain(names)
         with self._context.working() as clients:
             paths = [f"{FOLDER}/{name}" for name in names]
             commands.run(clients.stack, stack_files.HOST, ["rm", "-f", *paths])

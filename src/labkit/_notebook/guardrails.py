@@ -1,21 +1,18 @@
 """`lab.guardrails`: the checkout's dag-guardrails, as a command and inside the live Airflow."""
 
-import hashlib
 import re
 import subprocess
 from collections.abc import Mapping
 
 from labkit._arguments import checked
-from labkit._control import cleanup, commands, reconfigure, stack_files
+from labkit._control import cleanup, commands, config_folder, reconfigure, stack_files
 from labkit._control.context import Context
 from labkit._control.dag_files import FOLDER
-from labkit._control.reconfigure import CONFIG_FOLDER, CONFIG_MARK
 from labkit._errors import LabError
 from labkit._stack.changes import Settings
 from labkit._stack.services import TABLE
 from labkit._stack.stack import Stack
 
-MAX_FILES = 1000
 _PROGRAM = "dag-guardrails"
 _WORK = "lab/guardrails"
 _RUN = f"""export PYTHONPATH="$PWD/{_WORK}" && cd {_WORK}/repository \
@@ -37,7 +34,7 @@ class Guardrails:
         program, *arguments = commands.words(command)
         if program != _PROGRAM:
             raise LabError(f"lab.guardrails.run takes a command like '{_PROGRAM} check dags'.")
-        files = _checked({} if files is None else files)
+        stack_files.require_plain(files := files or {})
         repository = {f"repository/{name}": text for name, text in files.items()}
         with self._context.working() as clients:
             stack = clients.stack
@@ -60,35 +57,17 @@ class Guardrails:
         """
         with self._context.working() as clients:
             stack = clients.stack
-            contents = {**_package(stack), **_checked(files)}
-            digest = hashlib.sha256(repr(sorted(contents.items())).encode()).hexdigest()
-            plan: dict[str, Settings] = {"dag-processor": {}, "scheduler": {}}
-            plan |= stack.changes.running()
-            readers = [name for name in plan if TABLE[name].reads_dags]
-            plan |= {name: {**plan[name], CONFIG_MARK: digest} for name in readers}
-            if not reconfigure.outdated(clients, plan):
-                return
-            cleanup.stop_runs(clients)
-            # Noted first, so that the next set-up cell knows to delete the folder.
-            for name in readers:
-                stack.changes.note(name, plan[name], ready=False)
-            reconfigure.halt(clients, plan)
-            stack_files.delete(stack, CONFIG_FOLDER)
-            stack_files.write_many(stack, CONFIG_FOLDER, contents)
-            link = ["ln", "-sfn", f"../{CONFIG_FOLDER}", "airflow/config"]
-            commands.run(stack, stack_files.HOST, link)
-            reconfigure.launch(clients, plan)
+            stack_files.require_plain(files)
+            contents = {**_package(stack), **files}
+            wanted: dict[str, Settings] = {"dag-processor": {}, "scheduler": {}}
+            wanted |= stack.changes.running()
+            readers = [name for name in wanted if TABLE[name].reads_dags]
+            plan = config_folder.marked(wanted, readers, contents)
+            if reconfigure.outdated(clients, plan):
+                cleanup.stop_runs(clients)
+                config_folder.install(clients, plan, contents)
 
 
 def _package(stack: Stack) -> dict[str, str]:
     folder = stack.workspace.root / "guardrails" / "src" / "dag_guardrails"
     return {f"{folder.name}/{file.name}": file.read_text("utf-8") for file in folder.glob("*.py")}
-
-
-def _checked(files: Mapping[str, str]) -> Mapping[str, str]:
-    if len(files) > MAX_FILES:
-        raise LabError(f"Give `files` as a dictionary of up to {MAX_FILES} paths and their texts.")
-    for name in files:
-        if not re.fullmatch(r"(\w[\w.-]{0,99}/){0,5}\.?\w[\w.-]{0,199}", str(name), re.ASCII):
-            raise LabError(f"{name!r} is not a plain path, like 'dags/report.py'.")
-    return files

@@ -7,7 +7,15 @@ from collections.abc import Mapping
 import pandas as pd
 
 from labkit._arguments import checked
-from labkit._control import broker, cleanup, commands, executors, reconfigure
+from labkit._control import (
+    broker,
+    cleanup,
+    commands,
+    config_folder,
+    executors,
+    reconfigure,
+    stack_files,
+)
 from labkit._control.context import Context
 from labkit._errors import LabError
 from labkit._stack.services import AIRFLOW2, CHANGEABLE, EXTRAS, SERVICES, TABLE, WORKERS
@@ -30,11 +38,17 @@ class Services:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def configure(self, services: Mapping[str, Mapping[str, object]]) -> None:
+    def configure(
+        self,
+        services: Mapping[str, Mapping[str, object]],
+        *,
+        files: Mapping[str, str] | None = None,
+    ) -> None:
         """Run the named services, each with its Airflow settings, given as `section.key`.
 
         An extra that is left out stops, and any other service goes back to the course's settings.
         A service that already has these settings is not restarted. A killed one starts again.
+        `files` are put in `$AIRFLOW_HOME/config`, where the named services can import them.
         """
         with self._context.working() as clients:
             plan = _plan(services)
@@ -42,11 +56,19 @@ class Services:
             named = {key for name in plan if name not in AIRFLOW2 for key in plan[name]}
             for key in sorted(named - {*known, "queues"}):
                 print(f"Note: {key} is not among this Airflow's settings.{suggestion(key, known)}")
+            if files:
+                stack_files.require_plain(files)
+                if not (readers := [name for name in services if TABLE[name].airflow]):
+                    raise LabError('Name each service that imports `files`, like "triggerer": {}.')
+                plan = config_folder.marked(plan, readers, files)
             changing = reconfigure.outdated(clients, plan)
             if "scheduler" in changing and not clients.stack.changes.is_down("scheduler"):
                 # Its tasks would die with it, and keep their slots.
                 cleanup.stop_runs(clients)
-            reconfigure.launch(clients, plan)
+            if files and changing:
+                config_folder.install(clients, plan, files)
+            else:
+                reconfigure.launch(clients, plan)
 
     def kill(self, service: str) -> None:
         """SIGKILL every process of the service, as if its machine had died."""

@@ -21,8 +21,11 @@ from labkit._errors import LabError
 from labkit._notebook import why
 from labkit._notebook.airflow2 import Airflow2
 from labkit._notebook.dag_folder import DagFolder
+from labkit._notebook.git_repository import GitRepository
 from labkit._notebook.guardrails import Guardrails
 from labkit._notebook.mocks import BillingApi, InventoryApi, Supplier, Warehouse
+from labkit._notebook.object_store import ObjectStore
+from labkit._notebook.pager import Pager
 from labkit._notebook.pools import Pools
 from labkit._notebook.prometheus import Prometheus
 from labkit._notebook.run import TIMEOUT_SECONDS, Run
@@ -41,6 +44,9 @@ class Session(Watching):
         self.warehouse = Warehouse(self._context)
         self.billing = BillingApi(self._context)
         self.supplier = Supplier(self._context)
+        self.pager = Pager(self._context)
+        self.git = GitRepository(self._context)
+        self.object_store = ObjectStore(self._context)
         self.services = Services(self._context)
         self.dag_folder = DagFolder(self._context)
         self.guardrails = Guardrails(self._context)

@@ -43,6 +43,11 @@ class Call(OfOneTry):
         return self.from_outside and self.status in (None, 401, 404, 405)
 
     @property
+    def is_page(self) -> bool:
+        """A page is about a run, and is not part of its work. Most come from no task."""
+        return self.path.startswith("/pager/")
+
+    @property
     def file(self) -> str:
         """The last part of the path: at the supplier a file, and at the mail API a campaign."""
         return self.path.rpartition("/")[2]
