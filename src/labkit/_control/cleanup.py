@@ -14,6 +14,7 @@ from labkit._polling import ticks
 from labkit._stack.services import AIRFLOW2, SERVICES
 
 DEFAULT_POOL = "default_pool"
+DEFAULT_BUNDLE = "dags-folder"
 STOP_SECONDS = 90
 PATCH_SECONDS = 45
 # Airflow 2 usually runs here without its webserver, so there is no REST API to ask.
@@ -101,6 +102,8 @@ def remove_dags(clients: Clients, files: DagFiles) -> None:
         clients.airflow.call("PATCH", route("dags", row["dag_id"]), json={"is_paused": True})
     stop_runs(clients)
     files.remove_all()
+    # One that had no runs is not deleted with its DAG, and would block the next of that name.
+    clients.metadata.write("DELETE FROM backfill", None)
 
 
 def clear(clients: Clients) -> None:
@@ -115,6 +118,8 @@ def clear(clients: Clients) -> None:
     # It is still there if the stack was stopped while Airflow 2 ran.
     clients.server.administer("DROP DATABASE IF EXISTS airflow2 WITH (FORCE)")
     remove_dags(clients, DagFiles(clients))
+    clients.metadata.write("DELETE FROM import_error WHERE bundle_name <> %s", [DEFAULT_BUNDLE])
+    clients.metadata.write("DELETE FROM dag_bundle WHERE name <> %s", [DEFAULT_BUNDLE])
     leftovers.delete(clients)
     reconfigure.launch(clients, {})
     clients.mocks.restore()

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from labkit._clients.airflow import route
 from labkit._clients.clients import Clients
-from labkit._control import executors, stack_files
+from labkit._control import dag_deletion, executors, stack_files
 from labkit._errors import DagImportError, LabError, StackError
 from labkit._evidence import import_errors
 from labkit._polling import ticks
@@ -19,6 +19,11 @@ FOLDER = "airflow/dags"
 PARSE_SECONDS = 400
 _PARSE_TIMEOUT = "dag_processor.dag_file_processor_timeout"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+_SHARING_A_FILE = """
+    SELECT dag_id, relative_fileloc FROM dag WHERE (bundle_name, relative_fileloc) IN (
+        SELECT bundle_name, relative_fileloc FROM dag
+        WHERE dag_id = ANY(%(dags)s) AND bundle_name = 'dags-folder')"""
+_OF_OTHERS = "SELECT relative_fileloc FROM dag WHERE dag_id <> ALL(%s)"
 
 
 def _header(constants: Mapping[str, object]) -> str:
@@ -97,6 +102,43 @@ class DagFiles:
     def save_again(self, dag_id: str) -> None:
         """Have Airflow parse the same file once more."""
         self.save(dag_id, self.sources[dag_id], self.constants[dag_id])
+
+    def start_again(self, *dag_ids: str) -> None:
+        """Delete the DAGs, and save the same texts in this order. Their schedules start again."""
+        saved = [(each, self.sources[each], self.constants[each]) for each in dag_ids]
+        self.delete(*dag_ids)
+        for each in saved:
+            self.save(*each)
+
+    def delete(self, *dag_ids: str) -> None:
+        """Stop the DAGs, and delete their files, runs and backfills. Other DAGs go on.
+
+        A DAG that shares a file with one of them is deleted too.
+        """
+        dag_ids = tuple(each for each in dag_ids if _NAME.fullmatch(each))
+        rows = self._metadata.rows(_SHARING_A_FILE, {"dags": list(dag_ids)})
+        names = sorted({*dag_ids, *(row["dag_id"] for row in rows)})
+        if not names:
+            return
+        # First, so that after an interrupt no check takes a half-deleted DAG for a saved one.
+        for name in names:
+            for each in (self.sources, self.constants, self.saved_at):
+                each.pop(name, None)
+            self.rejected.discard(name)
+        files = {row["relative_fileloc"] for row in rows}
+        # A file that did not load has no DAG. The name can also be that of another DAG's file.
+        files |= {f"{name}.py" for name in names} - {
+            row["relative_fileloc"] for row in self._metadata.rows(_OF_OTHERS, [names])
+        }
+        paths = [f"{FOLDER}/{name}" for name in files]
+        dag_deletion.stop(self._clients, names)
+        # Rows first, as in `_remove`. Airflow 2 would bring a row back while the file is there.
+        dag_deletion.delete_rows(self._clients, names)
+        self._execute("rm", "-f", *paths)
+        dag_deletion.delete_airflow2_rows(self._clients, names)
+        # Run ids repeat, and a task would add to the log of the deleted run.
+        logs = [f"{home}/logs/dag_id={name}" for home in ("airflow", "airflow2") for name in names]
+        self._execute("rm", "-rf", *logs)
 
     def replace_helpers(self, files: Mapping[str, str]) -> None:
         """Airflow is told not to parse them, so that a copy of a DAG's file cannot replace it."""

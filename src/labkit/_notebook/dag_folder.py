@@ -30,6 +30,14 @@ class DagFolder:
             paths = [f"{FOLDER}/{name}" for name in names]
             commands.run(clients.stack, stack_files.HOST, ["rm", "-f", *paths])
 
+    def delete(self, *dag_ids: str) -> None:
+        """Stop these DAGs, and delete their files, runs and backfills, if they exist.
+
+        When such a DAG is saved again, its schedule starts from the beginning.
+        """
+        with self._context.working():
+            self._context.dags.delete(*dag_ids)
+
     def clear(self) -> None:
         """Stop every run, and delete every file and DAG."""
         with self._context.working() as clients:
