@@ -132,6 +132,7 @@ def test_labs_come_in_course_order_with_the_first_path_that_picked_them(course):
         (MANIFEST.replace(ENTRY.format("02", "review"), ""), ["02_review"]),
         (MANIFEST + ENTRY.format("03", "removed"), STEMS),
         (f"setting = 1\n{MANIFEST}", STEMS),
+        (f"{MANIFEST}[[routes]]\nlabs = ['01']", []),
         ("", STEMS),
         ("labs = 1", STEMS),
         ("not TOML", STEMS),

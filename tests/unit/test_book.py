@@ -113,7 +113,7 @@ def test_every_internal_link_and_fragment_resolves(site, pages):
 
 
 def test_the_front_page_is_the_syllabus_and_leads_to_the_solutions(pages):
-    assert pages["index.html"].article.h2.get_text().startswith("The labs")
+    assert pages["index.html"].article.h2.get_text().startswith("Routes")
     links = [url.path for url in addresses(pages["index.html"], "#the-labs td a")]
     assert links == [f"solutions/{lab.stem}.html" for lab in manifest.entries(ROOT)]
 

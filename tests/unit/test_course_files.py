@@ -8,7 +8,7 @@ import yaml
 import dag_guardrails
 import labkit
 from dag_guardrails import _findings
-from labkit._authoring import book, verify
+from labkit._authoring import book, syllabus, verify
 from labkit._course import manifest, notebooks
 from labkit._course.exercise import Question, Repair, TextExercise
 from labkit._course.lessons import exercises
@@ -56,7 +56,20 @@ def test_a_solution_holds_no_address_of_the_stack_that_made_it(entry):
 
 
 def test_the_syllabus_matches_the_manifest():
-    assert (ROOT / "course.md").read_text() == manifest.syllabus(ROOT)
+    assert (ROOT / "course.md").read_text() == syllabus.page(ROOT)
+
+
+def needed_by(lab):
+    """The first sentence of `needs`, such as "Labs 01 and 09 to 11, and some PromQL."."""
+    spans = re.findall(r"(\d\d)(?: to (\d\d))?", lab.needs.partition(". ")[0])
+    return {f"{n:02}" for low, high in spans for n in range(int(low), int(high or low) + 1)}
+
+
+@pytest.mark.parametrize("route", manifest.routes(ROOT), ids=lambda route: route.title)
+def test_a_route_has_what_each_of_its_labs_needs_before_that_lab(route):
+    needs = [needed_by(manifest.find(ROOT, number)) for number in route.labs]
+    assert any(needs)
+    assert [each - set(route.labs[:at]) for at, each in enumerate(needs)] == [set()] * len(needs)
 
 
 @pytest.mark.parametrize("wanted", [1, "1", "01", "pools", " Pools ", "labs/01_pools.ipynb"])
@@ -124,6 +137,9 @@ def test_the_reference_lists_every_public_name():
         "lab.airflow2": labkit.Airflow2,
         "lab.guardrails": labkit.Guardrails,
         "lab.inventory": labkit.InventoryApi,
+        "lab.pager": labkit.Pager,
+        "lab.git": labkit.GitRepository,
+        "lab.object_store": labkit.ObjectStore,
         "incident": labkit.Incident,
         "run": labkit.Run,
     }

@@ -82,7 +82,9 @@ def changed_entries(before: str, after: str) -> set[str] | None:
         )
     except (ValueError, LookupError, TypeError):
         return None
-    if tables[0] != tables[1] or old.keys() - new.keys():
+    # Only the syllabus reads the routes.
+    rest = [{key: value for key, value in each.items() if key != "routes"} for each in tables]
+    if rest[0] != rest[1] or old.keys() - new.keys():
         return None
     return {stem for stem in new if new[stem] != old.get(stem)}
 

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from labkit._authoring import pins, unattended
+from labkit._authoring import pins, syllabus, unattended
 from labkit._cli.console import RuntimeChoice, RuntimeOption, out, report, table
 from labkit._course import manifest
 from labkit._stack.stack import Stack
@@ -146,7 +146,7 @@ def build(
             out.print(f"{lab.stem}: {building.build(lab, stack, rerun=rerun)}")
             core, further = minutes.estimates(lab)
             out.print(f"  core: {core}\n  going further: {further}")
-    (workspace.root / "course.md").write_text(manifest.syllabus(workspace.root), "utf-8")
+    (workspace.root / syllabus.PAGE).write_text(syllabus.page(workspace.root), "utf-8")
 
 
 def screenshots(labs: Labs = None, runtime: RuntimeOption = RuntimeChoice.auto) -> None:

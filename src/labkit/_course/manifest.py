@@ -1,15 +1,17 @@
-"""The labs that course.toml lists, and where each one's files are."""
+"""The labs and the routes that course.toml lists, and where each lab's files are."""
 
-import re
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from labkit._errors import LabError
 from labkit._stack.workspace import MANIFEST
 
 LESSONS = "lessons"
-_TABLE = re.compile(r"(<!-- labs: .*? -->\n).*?(<!-- end of labs -->)", re.DOTALL)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,30 @@ class Entry:
         return self.root / "labs" / f"{self.stem}.ipynb"
 
 
+@dataclass(frozen=True)
+class Route:
+    """Some of the labs, for a reader who has one aim."""
+
+    title: str
+    goal: str
+    #: Their numbers, in the order in which to take them.
+    labs: list[str]
+
+
 def entries(root: Path) -> list[Entry]:
+    return _tables(root, "labs", partial(Entry, root))
+
+
+def routes(root: Path) -> list[Route]:
+    return _tables(root, "routes", Route)
+
+
+def _tables(root: Path, key: str, make: Callable[..., Item]) -> list[Item]:
     try:
-        labs = tomllib.loads((root / MANIFEST).read_text("utf-8"))["labs"]
-        return [Entry(root, **lab) for lab in labs]
+        tables = tomllib.loads((root / MANIFEST).read_text("utf-8")).get(key, [])
+        return [make(**table) for table in tables]
     except (tomllib.TOMLDecodeError, TypeError) as error:
-        cause = str(error).removeprefix("Entry.__init__() ").replace("positional argument", "key")
+        cause = str(error).split(".__init__() ")[-1].replace("positional argument", "key")
         raise LabError(
             f"{MANIFEST} cannot be read: {cause.replace('keyword argument', 'key')}. "
             "docs/writing-a-lab.md shows a whole entry."
@@ -107,20 +127,3 @@ def find(root: Path, wanted: str | int) -> Entry:
             return lab
     choices = ", ".join(f"{lab.number} {lab.name}" for lab in labs)
     raise LabError(f"There is no lab {wanted!r}. Give a number or a name from: {choices}.")
-
-
-def syllabus(root: Path) -> str:
-    """course.md, with its table of labs up to date."""
-    header = ["| Lab | It asks | You will | Needs | Core | Going further |", "|---" * 6 + "|"]
-    lines: list[str] = []
-    for lab in entries(root):
-        if lab.begins_part:
-            lines += ["", f"### {lab.begins_part}", "", *header]
-        elif not lines:
-            lines += header
-        link = f"[{lab.number} {lab.title}](labs/{lab.handout.name})"
-        times = [f"{n}&nbsp;min" if n else "–" for n in (lab.core_minutes, lab.further_minutes)]
-        lines.append(f"| {' | '.join([link, lab.question, lab.goal, lab.needs, *times])} |")
-    table = "\n".join(lines).strip()
-    page = (root / "course.md").read_text("utf-8")
-    return _TABLE.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", page)

@@ -174,7 +174,7 @@ def _digest(path: Path) -> str:
 def _write_front_page(root: Path) -> None:
     """The syllabus, one folder down, with each lab's link leading to the learner's copy."""
     page = re.sub(r"\]\((?!https?:|#)", "](../", (root / "course.md").read_text("utf-8"))
-    heading = "## The labs\n"
+    heading = "## Routes\n"
     page = page.replace("](../labs/", "](")
     page = page.replace(heading, f"{_updates(root)}{_summary(root)}\n\n{heading}")
     (root / FRONT_PAGE).write_text(_NOTICE + page, "utf-8")
