@@ -96,7 +96,7 @@ def variables(*sources: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
         # A cached file can hide an edit of the same size made within the same second.
         "PYTHONDONTWRITEBYTECODE": "1",
         **{
-            f"AIRFLOW__{name.replace('.', '__')}".upper(): value
+            f"AIRFLOW__{'__'.join(name.rsplit('.', 1))}".replace(".", "_").upper(): value
             for name, value in (options | settings.from_the_lab()).items()
             if "." in name
         },

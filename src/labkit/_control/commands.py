@@ -13,13 +13,15 @@ from labkit._stack.steps import last_lines
 
 MAX_VALUE = 1000
 _LAUNCH = 'mkdir -p cli && cd cli && exec python -m services.launch "$0" "$@"'
+#: A section's name can have a dot, as `common.io` does.
+_SETTING = re.compile(r"(\w+\.){1,2}\w+", re.ASCII)
 _QUIET = {"AIRFLOW__LOGGING__LOGGING_LEVEL": "ERROR"}
 
 
 def settings(given: Mapping[str, object], *, also: Sequence[str] = ()) -> Settings:
     """Airflow's settings as the strings that it reads. Like Airflow, this ignores a name's case."""
     for key, value in given.items():
-        if key not in also and not re.fullmatch(r"\w+\.\w+", str(key), re.ASCII):
+        if key not in also and not _SETTING.fullmatch(str(key)):
             raise LabError(f'{key!r} is not a setting. Write section.key, like "core.parallelism".')
         plain = isinstance(value, str | int | float) or hasattr(value, "item")
         if not plain or not str(value).isprintable() or len(str(value)) > MAX_VALUE:

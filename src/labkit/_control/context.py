@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from labkit._clients.clients import Clients
-from labkit._control import cleanup, executors, reconfigure
+from labkit._control import cleanup, events, executors, reconfigure
 from labkit._control.dag_files import DagFiles
 from labkit._control.stack_lock import StackLock
 from labkit._evidence.record import Resize
@@ -37,6 +37,7 @@ class Context:
             self._lock.take_over()
             self._is_guest = False
             cleanup.clear(self.clients)
+            events.delete(self.clients)
             reconfigure.launch(self.clients, executors.chosen_by_environment())
             cleanup.forget_dead_jobs(self.clients)
             if live:

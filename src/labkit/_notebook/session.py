@@ -13,6 +13,7 @@ import psycopg
 
 from labkit._arguments import checked, require_json
 from labkit._clients.airflow import USERNAME
+from labkit._clients.database import Database
 from labkit._control import commands, triage_command
 from labkit._control.context import Context
 from labkit._control.live_output import LiveLine, link, someone_is_watching
@@ -144,6 +145,13 @@ class Session(Watching):
             except (psycopg.Error, TypeError) as error:
                 raise LabError(f"The database {database} refused the query: {error}") from None
         return pd.DataFrame(rows, columns=columns)
+
+    def empty_loaded_payments(self) -> None:
+        """Delete the rows that loads have put in `loaded_payments`, so that they can run again."""
+        with self._context.working() as clients:
+            analytics = clients.databases["analytics"]
+            assert isinstance(analytics, Database)
+            analytics.write("DELETE FROM loaded_payments", None)
 
     def rest(
         self, method: str, path: str, *, json: Any = None, params: Mapping[str, Any] | None = None
