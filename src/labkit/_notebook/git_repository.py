@@ -9,7 +9,7 @@ from labkit._control.context import Context
 FOLDER = f"{stack_files.LAB_DATA}/repository"
 # The local runtime would otherwise use the learner's own settings, such as signing and hooks.
 _COMMIT = f"""export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 && cd {FOLDER} \
-    && git init --quiet --initial-branch=main && git add --all \
+    && (test -d .git || git init --quiet --initial-branch=main) && git add --all \
     && git -c user.name=Copperpot -c user.email=data@copperpot.example \
         commit --quiet --allow-empty --message "$0" && git rev-parse HEAD"""
 
