@@ -36,6 +36,8 @@ def environment(*, database_through: str) -> dict[str, str]:
             "execution_api_server_url": f"http://{api_host}:{api_port}/execution/",
             "simple_auth_manager_passwords_file": str(data / "secrets" / "users.json"),
         },
+        # Airflow's default is the machine's temporary folder, which no set-up cell empties.
+        "dag_processor": {"dag_bundle_storage_path": str(data / "lab" / "data" / "clones")},
         "logging": {
             "base_log_folder": str(data / "airflow" / "logs"),
             "dag_processor_child_process_log_directory": str(data / "airflow/logs/dag_processor"),
