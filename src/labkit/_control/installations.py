@@ -161,6 +161,15 @@ class Airflow2Installation(Installation):
                 clients.stack.changes.require(AIRFLOW2_SCHEDULER)
             yield clients.on_airflow2()
 
+    def require_known(self, dag_id: str) -> None:
+        """`%%dag` waits only for Airflow 3, so this Airflow may be about to parse a new file."""
+        try:
+            super().require_known(dag_id)
+        except LabError:
+            if dag_id not in self.context.dags.saved_at:
+                raise
+            self.require_runnable(dag_id)
+
     def require_runnable(self, dag_id: str) -> None:
         """Waits until this Airflow has parsed the latest text too."""
         errors = """SELECT stacktrace FROM import_error

@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, Self
 
 from labkit._clients.airflow import RunRefusedError
+from labkit._clients.database import Database
 from labkit._control import commands, executors, reconfigure, stack_files
 from labkit._control.context import Context
 from labkit._control.dag_files import FOLDER
@@ -71,6 +72,13 @@ class CheckContext:
         """Put the shop's rows back, so that only the run to come can have changed them."""
         self.stop_runs()
         self._clients.mocks.restore()
+
+    def write(self, database: str, statement: str, parameters: Sequence[Any] | None = None) -> None:
+        """Change rows of one of the shop's databases, as its owner."""
+        with self._context.working() as clients:
+            target = clients.databases[database]
+            assert isinstance(target, Database)
+            target.write(statement, parameters)
 
     def save_rival(self, dag_id: str, source: str) -> str:
         """Save the DAG that competes with the learner's, unless it is there. Returns its id."""
