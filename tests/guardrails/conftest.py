@@ -16,13 +16,16 @@ LOCKS = {
     "3.3": "docker/requirements.txt",
 }
 HEADER = """\
-from datetime import timedelta
+from datetime import datetime, timedelta
 from airflow.providers.http.operators.http import HttpOperator
 from airflow.providers.http.sensors.http import HttpSensor
 try:
     from airflow.sdk import DAG, Variable, task, task_group
     from airflow.providers.standard.operators.bash import BashOperator
     from airflow.providers.standard.operators.empty import EmptyOperator
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+    from airflow.sdk import BaseHook, CronDataIntervalTimetable, CronTriggerTimetable
     from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
 except ImportError:
     from airflow import DAG
@@ -30,6 +33,11 @@ except ImportError:
     from airflow.models import Variable
     from airflow.operators.bash import BashOperator
     from airflow.operators.empty import EmptyOperator
+    from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.sensors.external_task import ExternalTaskSensor
+    from airflow.hooks.base import BaseHook
+    from airflow.timetables.interval import CronDataIntervalTimetable
+    from airflow.timetables.trigger import CronTriggerTimetable
     from airflow.sensors.time_delta import TimeDeltaSensor
 """
 

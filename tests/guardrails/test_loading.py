@@ -119,8 +119,9 @@ def test_a_first_run_groups_what_repeats_and_warnings_fail_only_if_asked(airflow
         """
     lenient = airflow.check(".", cwd=airflow.write(tmp_path, {"many.py": many}))
     assert lenient.returncode == 0
-    assert "and 295 more" in lenient.stdout
-    assert len(lenient.stdout.splitlines()) < 15
+    assert "300  warning  implicit-pool" in lenient.stdout.splitlines()[1]
+    assert len(lenient.stdout.splitlines()) == 3
+    assert "many.t299" in airflow.check(".", "--show=implicit-pool", cwd=tmp_path).stdout
     test = "import dag_guardrails; dag_guardrails.assert_clean('.', strict=True)"
     assert (
         "AssertionError: dag-guardrails" in airflow.run("python", "-c", test, cwd=tmp_path).stderr

@@ -29,6 +29,7 @@ def group(body):
 MISSING, EXCEED, ESCAPES = "missing-pool", "slots-exceed-pool", "deferred-escapes-pool"
 LARGE, UNBOUNDED = "expand-too-large", "expand-unbounded"
 NO_TIMEOUT, HOLDS, IDLE = "sensor-no-timeout", "sensor-holds-slot", "sensor-ineffective-timeout"
+IMPLICIT, UNCAPPED = "implicit-pool?", "uncapped-mapping?"
 # Every task is in api_shop_read through default_args, unless it says otherwise.
 CASES = {
     "bash()": [],
@@ -55,6 +56,13 @@ CASES = {
     "work().expand(a=listed('x')(), b=[1])": [],
     "work().expand(a=listed('x')(), b=[1, 2])": [UNBOUNDED],
     "work().expand(a=listed('x')().map(str), b=listed('y')())": [UNBOUNDED],
+    "work(pool='default_pool').expand(a=[1, 2])": [IMPLICIT, UNCAPPED],
+    "work(pool='default_pool').expand(a=listed('x')())": [IMPLICIT, UNCAPPED],
+    "group(lambda a: work(pool='default_pool')(a)).expand(a=[1, 2])": [IMPLICIT, UNCAPPED],
+    "work(pool='default_pool').expand(a=[1])": [IMPLICIT],
+    "work(pool='default_pool', max_active_tis_per_dag=4).expand(a=[1, 2])": [IMPLICIT],
+    "work(pool='default_pool', max_active_tis_per_dagrun=4).expand(a=[1, 2])": [IMPLICIT],
+    "work(pool='default_pool').expand(a=[1, 2]); dag.max_active_tasks = 4": [IMPLICIT],
     "sensor(timeout=600)": [],
     "sensor(timeout=HOUR)": [f"{HOLDS}?"],
     "sensor()": [f"{HOLDS}?", NO_TIMEOUT],

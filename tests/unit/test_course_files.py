@@ -7,7 +7,7 @@ import yaml
 
 import dag_guardrails
 import labkit
-from dag_guardrails import _findings
+from dag_guardrails import _catalogue
 from labkit._authoring import book, syllabus, verify
 from labkit._course import manifest, notebooks
 from labkit._course.exercise import Question, Repair, TextExercise
@@ -150,7 +150,7 @@ def test_the_reference_lists_every_public_name():
 
 def test_the_guardrails_manual_lists_every_public_name_and_rule():
     manual = (ROOT / "guardrails" / "README.md").read_text()
-    assert [n for n in [*dag_guardrails.__all__, *_findings.LABS] if f"`{n}" not in manual] == []
+    assert [n for n in [*dag_guardrails.__all__, *_catalogue.RULES] if f"`{n}" not in manual] == []
 
 
 def test_no_link_in_the_docs_is_broken(checkout):

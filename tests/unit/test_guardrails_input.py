@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import dag_guardrails
-from dag_guardrails import _pools, _waivers
+from dag_guardrails import _exports, _pools, _settings, _waivers
 
 EXPORT = json.dumps(
     {"api_café_read": {"slots": 4, "description": ""}}, indent=4, ensure_ascii=False
@@ -22,7 +22,7 @@ def test_an_older_export_saved_on_windows_is_read(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("pools.json", "\n// pools\n{}", "no comments.* line 2 it has '// pools"),
+        ("pools.json", "\n// pools\n{}", "no comments.* line 2, column 1"),
         ("pools.json", '[{"pool": "a", "slots": "4"}]', "a key for each pool"),
         ("pools.json", '{"a": {"slots": "4"}}', "without quotes"),
         ("pools.json", '{"a": {"slots": -2}}', "-1 or more"),
@@ -38,14 +38,112 @@ def test_an_older_export_saved_on_windows_is_read(tmp_path, encoding):
         ("pyproject.toml", "[tool.dag-guardrails", "Cannot read the settings"),
         ("pyproject.toml", "[tool.dag_guardrails]\nstrict = true", "with a hyphen"),
         ("pyproject.toml", "[tool.dag-guardrails]\nparse-timeout = 0", "above 0"),
+        ("pyproject.toml", "[tool.dag-guardrails]\npython-path = '.'", "must be a list"),
+        ("pyproject.toml", "[tool.dag-guardrails]\npython-path = ['lib']", "lib is not a folder"),
+        ("pyproject.toml", "[tool.dag-guardrails.pools]\na = '4'", "without quotes"),
+        ("pyproject.toml", "[tool.dag-guardrails.pools]\na.b = 4", "name in quotes"),
+        ("pyproject.toml", "[tool.dag-guardrails]\nbaseline = 'typo'", "--update-baseline"),
+        ("pyproject.toml", "[tool.dag-guardrails]\nbaseline = 'pools.json'", "not a baseline"),
     ],
-    ids=range(16),
+    ids=range(22),
 )
 def test_a_wrong_file_is_refused_with_the_cause(tmp_path, name, text, words):
     (tmp_path / "pools.json").write_text("{}")
     (tmp_path / name).write_text(text)
     with pytest.raises(dag_guardrails.GuardrailsError, match=words):
         dag_guardrails.check(tmp_path, pools=tmp_path / "pools.json")
+
+
+ASTRO = """# Local settings
+airflow:
+  connections:
+    - conn_id:
+  pools:
+    - pool_name: api_café_read
+      pool_slot: 4
+      pool_description: Ours
+    - pool_name:
+      pool_slot:
+      pool_description:
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_astros_settings_are_read_without_the_empty_entry_of_a_new_project(tmp_path, encoding):
+    (tmp_path / "airflow_settings.yaml").write_text(ASTRO, encoding, newline="\r\n")
+    pools = _pools.read(tmp_path / "airflow_settings.yaml")
+    assert pools == {"default_pool": (-1, False), "api_café_read": (4, False)}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (ASTRO.replace("pool_slot: 4", "pool_slots: 4"), 'needs "pool_slot"'),
+        (ASTRO.replace("  pools:", "\tpools:"), "near line 5"),
+        (ASTRO.replace("pools:", "pool:"), "no list of pools"),
+        (ASTRO.replace("pool_name: api_café_read", "name: a"), 'no "pool_name"'),
+        (ASTRO + "    - {pool_name: api_café_read, pool_slot: 2}", "is in it twice"),
+    ],
+    ids=range(5),
+)
+def test_a_mistake_in_astros_settings_is_named(tmp_path, text, words):
+    (tmp_path / "a.yml").write_text(text, "utf-8")
+    with pytest.raises(dag_guardrails.GuardrailsError, match=words):
+        _pools.read(tmp_path / "a.yml")
+
+
+def test_pools_in_the_settings_take_a_size_or_a_table_and_an_option_replaces_them(tmp_path):
+    config = tmp_path / "pyproject.toml"
+    config.write_text("[tool.dag-guardrails.pools]\na = 4\nb = {slots=2, include_deferred=true}")
+    pools = _settings.load(config).pools
+    assert (pools["a"], pools["b"]) == ((4, False), (2, True))
+    (tmp_path / "pools.json").write_text(EXPORT, "utf-8")
+    assert "a" not in _settings.load(config, pools=tmp_path / "pools.json").pools
+
+
+def test_the_policy_has_the_released_rules_and_only_the_new_ones_that_are_named(tmp_path):
+    def rules(text):
+        (config := tmp_path / "pyproject.toml").write_text(f"[tool.dag-guardrails]\n{text}")
+        return _settings.load(config).policy_rules
+
+    released = rules("strict = true")
+    assert released == {
+        *("missing-pool", "slots-exceed-pool", "implicit-pool", "pool-name"),
+        *("expand-too-large", "expand-unbounded", "deferred-escapes-pool"),
+        *("sensor-no-timeout", "sensor-holds-slot", "sensor-ineffective-timeout"),
+    }
+    assert rules("extend-select = ['unbounded-run', 'unstable-dag']") - released == {
+        "unbounded-run"
+    }
+    assert rules("select = ['hidden-failure']") == {"hidden-failure"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("c.json", '{"a": {"password": "s3cret",}}', "line 1, column"),
+        ("c.json", '{"a": {"pasword": "s3cret"}}', "'a' is not a URI"),
+        ("c.json", '["s3cret"]', "a key for each name"),
+        ("c.yaml", "a:\n  password: s3cret: x", "near line 2"),
+        (".env", "# ours\n\nhttp://me:s3cret@shop", "line 3 is not like"),
+        (".env", "a=s3cret", "'a' is not a URI"),
+    ],
+    ids=range(6),
+)
+def test_a_wrong_export_is_refused_without_being_quoted(tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(dag_guardrails.GuardrailsError, match=words) as refusal:
+        _exports.read(None, tmp_path / name)
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_a_supplied_value_is_masked_wherever_a_file_may_have_taken_it_from():
+    exports = _exports.Exports(
+        {"plain": "line\nbreak", "nested": '{"keys": ["token-1"]}', "short": "eu"},
+        {"uri": "http://me:p%40ssword@shop?key=token-2", "json": '{"conn_type": "http"}'},
+    )
+    text = r"'line\nbreak' token-1 p@ssword token-2 eu http"
+    assert exports.masked(text) == "'***' *** *** *** eu http"
 
 
 WAIVER = b"# guardrails: allow pool-name for old -- The vendor names it."

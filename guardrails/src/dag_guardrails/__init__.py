@@ -1,4 +1,4 @@
-"""Checks Airflow DAGs for faults in pools, mapping, sensors and top-level code.
+"""Checks Airflow DAGs for faults in pools, mapping, sensors, schedules and top-level code.
 
 The names in `__all__` are public, and README.md describes them. Importing this does not import
 Airflow, so that airflow_local_settings.py can.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dag_guardrails import _tasks
 from dag_guardrails._findings import Problem
+from dag_guardrails._pools import DEFAULT_POOL
 from dag_guardrails._settings import Settings
 
 
@@ -18,6 +19,14 @@ class Length(NamedTuple):
 def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     axes = _axes(task)
     total, known = _product(axes)
+    if total > 1 and "uncapped-mapping" in settings.rules and _has_no_cap(task):
+        yield Problem(
+            "uncapped-mapping",
+            "The task is mapped, and has no pool and no cap. So its instances start together, as "
+            "far as the DAG's max_active_tasks allows, and other DAGs can be left with no worker "
+            "process. Put it in a pool, or set max_active_tis_per_dag.",
+            "warning",
+        )
     if total <= settings.max_expand:
         return
     arithmetic = " × ".join(
@@ -38,6 +47,18 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
             "their lengths. "
             "Build one list in a task, limit it with dag_guardrails.capped, and use expand_kwargs.",
         )
+
+
+def _has_no_cap(task: _tasks.Task) -> bool:
+    from airflow.configuration import conf
+
+    caps = ("max_active_tis_per_dag", "max_active_tis_per_dagrun")
+    return (
+        task.pool == DEFAULT_POOL
+        and _tasks.does_work(task)
+        and not any(_tasks.setting(task, name) for name in caps)
+        and task.dag.max_active_tasks >= conf.getint("core", "max_active_tasks_per_dag")
+    )
 
 
 def _axes(task: _tasks.Task) -> list[tuple[str, Length]]:

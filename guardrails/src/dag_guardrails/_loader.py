@@ -5,12 +5,25 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from datetime import timedelta
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from dag_guardrails import _load_rules, _network, _rules, _waivers
-from dag_guardrails._findings import FileResult, GuardrailsError
+from dag_guardrails import (
+    _external_rules,
+    _load_rules,
+    _network,
+    _rules,
+    _schedules,
+    _stability,
+    _tasks,
+    _waivers,
+)
+from dag_guardrails._exports import Exports
+from dag_guardrails._external_rules import Outline
+from dag_guardrails._file_result import FileResult
+from dag_guardrails._findings import Finding, GuardrailsError, Place, Unchecked
 from dag_guardrails._isolation import Isolation
 from dag_guardrails._origins import Origins
 from dag_guardrails._settings import Settings
@@ -19,13 +32,16 @@ MAX_FILE_BYTES = 2_000_000
 
 
 class Loader:
-    def __init__(self, folders: Sequence[Path], settings: Settings) -> None:
-        self._settings = settings
-        sys.path += [str(folder) for folder in folders]
-        from airflow import __version__
+    def __init__(self, dag_folders: Sequence[Path], settings: Settings, exports: Exports) -> None:
+        self._settings, self._exports = settings, exports
+        self._schedules: dict[str, _schedules.Schedule] = {}
+        sys.path += [str(folder) for folder in dag_folders]
         from airflow.configuration import conf
 
-        if __version__.startswith("2."):
+        from dag_guardrails._secrets import NotingBackend
+
+        NotingBackend.exports = exports
+        if _tasks.on_airflow_2():
             from airflow import DAG
 
             _make_empty_tables()
@@ -42,6 +58,7 @@ class Loader:
         self._safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
         #: After so many seconds, Airflow kills the process that parses a file.
         self.processor_timeout: float = conf.getfloat(section, "dag_file_processor_timeout")
+        folders = [*dag_folders, *settings.library_folders]
         self._origins = Origins(DAG, folders)
         _network.block()
         self._isolation = Isolation(folders)
@@ -83,15 +100,51 @@ class Loader:
         if errors:
             self._isolation.note_failure(file)
         attempts = [
-            (what, self._origins.of_call(stack) or (file, None))
-            for what, stack in _network.attempts
+            _load_rules.Attempt(what, self._origins.of_call(stack) or Place(file), stopped)
+            for what, stack, stopped in _network.attempts
         ]
-        found, fell_back = _load_rules.findings(file, dags, errors, attempts, self._settings)
-        for dag in dags:
-            place_of = functools.partial(self._origins.of_task, dag)
-            found += _rules.findings(dag, self._settings, place_of)
-        definitions = [(dag.dag_id, self._origins.of_dag(dag)) for dag in dags]
-        return FileResult(definitions, found, failed=bool(errors), fell_back=fell_back)
+        found, fell_back = _load_rules.findings(
+            file, dags, errors, attempts, self._settings, self._exports.masked
+        )
+        results = [result for dag in dags for result in self._apply_rules(dag)]
+        whole, rules = not any(each.stopped for each in attempts), self._settings.rules
+        outlines = []
+        for dag in dags if _external_rules.RULE in rules else ():
+            self._schedules[dag.dag_id] = _schedules.Schedule(dag)
+            place_of = functools.partial(self._origins.of, dag)
+            outlines.append(_external_rules.outline(dag, file, place_of, whole=whole))
+        return FileResult(
+            findings=found + [each for each in results if isinstance(each, Finding)],
+            failed=bool(errors),
+            fell_back=fell_back,
+            definitions=[(dag.dag_id, self._origins.of(dag)) for dag in dags],
+            unchecked=[each for each in results if isinstance(each, Unchecked)],
+            outlines=outlines,
+            snapshots={d.dag_id: _stability.snapshot(d) for d in dags if _stability.RULE in rules},
+        )
+
+    def compare(self, pair: tuple[Outline, Outline, timedelta]) -> _schedules.Mismatch | str | None:
+        """See `_external_rules.Compare`."""
+        waiting_dag, other_dag, delta = pair
+        try:
+            for dag in (waiting_dag, other_dag):
+                # An earlier process may have loaded it.
+                if dag.dag_id not in self._schedules:
+                    self.check(dag.file)
+            waiting, other = (self._schedules[dag.dag_id] for dag in (waiting_dag, other_dag))
+            if not (waiting.has_logical_dates and other.has_logical_dates):
+                return "one of the two DAGs has no schedule that gives logical dates"
+            if waiting.depends_on_first_run or other.depends_on_first_run:
+                return "one of the two schedules is a timedelta, whose dates depend on earlier runs"
+            return _schedules.mismatch(waiting, other, delta)
+        except KeyError:
+            return "one of the two DAGs did not load a second time"
+        except _schedules.TimetableError as error:
+            return str(error)
+
+    def _apply_rules(self, dag: Any) -> list[Finding | Unchecked]:
+        place_of = functools.partial(self._origins.of, dag)
+        return _rules.results(dag, self._settings, place_of, self._origins.arguments(dag))
 
     def _load(self, file: str) -> tuple[list[Any], dict[str, str]]:
         """The file's DAGs, and its errors by path. In a zip archive, that is a path inside it."""

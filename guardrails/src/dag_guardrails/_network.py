@@ -4,18 +4,25 @@ import contextlib
 import importlib
 import socket
 import sys
-import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from dag_guardrails._origins import current_stack
-
-#: What was attempted, and the stack at that moment. The loader empties this for each file.
-attempts: list[tuple[str, traceback.StackSummary]] = []
+from dag_guardrails._origins import Stack, current_stack
 
 
-def note(what: str) -> None:
-    attempts.append((what, current_stack()))
+class Attempt(NamedTuple):
+    what: str
+    stack: Stack
+    #: False if an export supplied the answer, so that the file went on as in production.
+    stopped: bool
+
+
+#: The loader empties this for each file.
+attempts: list[Attempt] = []
+
+
+def note(what: str, *, stopped: bool = True) -> None:
+    attempts.append(Attempt(what, current_stack(), stopped))
 
 
 def _refuse(what: str) -> NoReturn:

@@ -9,7 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from dag_guardrails import _report, _rules, _settings, _waivers
+from dag_guardrails import _rules, _settings, _text, _waivers
+from dag_guardrails._baseline import Baseline
+from dag_guardrails._findings import Finding, Place
 from dag_guardrails._settings import StrPath
 
 #: Set while the command loads files. It reports by itself what the policy would refuse.
@@ -29,9 +31,15 @@ def make_policy(
         if os.environ.get(CHECKING):
             return
         # Read each time, so that a new pool needs no restart, and a bad file stops no service.
-        settings = _settings.load(config, pools=pools, max_expand=max_expand, strict=None)
-        found = _rules.findings(dag, settings, place_of=lambda task: (dag.fileloc, None))
-        found = [each for each in found if settings.strict or each.severity == "error"]
+        settings = _settings.load(config, pools=pools, max_expand=max_expand)
+        settings = replace(settings, rules=settings.policy_rules)
+        found = [
+            each
+            for each in _rules.results(dag, settings, lambda task: Place(dag.fileloc), {})
+            if isinstance(each, Finding) and (settings.strict or each.severity == "error")
+        ]
+        if found and settings.baseline:
+            found = Baseline.read(settings.baseline).compare(found).new
         holders = _files_that_hold(dag) if found else []
         refused = tuple(
             # Airflow shows the path above an import error.
@@ -40,7 +48,7 @@ def make_policy(
             if not any(_waivers.waives(file, each) for file in holders)
         )
         if refused:
-            raise AirflowClusterPolicyViolation(f"dag-guardrails:\n{_report.grouped(refused)}")
+            raise AirflowClusterPolicyViolation(f"dag-guardrails:\n{_text.grouped(refused)}")
 
     return dag_policy
 

@@ -17,8 +17,8 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
         yield Problem(
             "implicit-pool",
             "The task is in default_pool, so nothing limits the total load that it and other "
-            "DAGs put on its "
-            "resource. Set `pool` to the pool of that resource, or to a compute pool.",
+            "DAGs put on its resource. Set `pool` to the pool of that resource, or to a "
+            "compute pool.",
             "warning",
         )
     elif not settings.pool_name.fullmatch(name):
@@ -27,16 +27,19 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
             f"The pool {name} does not match {settings.pool_name.pattern}, so an alert that "
             "selects pools by name will miss it. Rename it, or set pool-name.",
             "warning",
+            subject=name,
         )
     if settings.pools is None:
         return
     if name in settings.pools:
-        yield from _against_its_pool(task, name, settings.pools[name])
+        found = _against_its_pool(task, name, settings.pools[name])
+        yield from (problem._replace(subject=name) for problem in found)
         return
-    fix = suggestion(name, settings.pools, otherwise="Add it there, or use another pool.")
+    fix = suggestion(name, settings.pools, otherwise="Declare it, or use another pool.")
     yield Problem(
         "missing-pool",
-        f"The pools file has no pool {name}, so the task will stay scheduled for ever. {fix}",
+        f"The pool {name} is not declared, so the task will stay scheduled for ever. {fix}",
+        subject=name,
     )
 
 
@@ -47,7 +50,7 @@ def _against_its_pool(task: _tasks.Task, name: str, pool: Pool) -> Iterator[Prob
         yield Problem(
             "slots-exceed-pool",
             f"The pool {name} is closed, so the task will wait until it is opened. If that is "
-            "not what you want, set its size in the pools file.",
+            "not what you want, declare a size above 0.",
             "warning",
         )
     elif task.pool_slots > pool.slots:
@@ -61,7 +64,7 @@ def _against_its_pool(task: _tasks.Task, name: str, pool: Pool) -> Iterator[Prob
 
 
 def _escape(task: _tasks.Task, name: str) -> Problem:
-    if "BaseSensorOperator" in _tasks.class_names(task):
+    if _tasks.is_sensor(task):
         # Releasing the slot is often the purpose, and counting it can cause a deadlock.
         return Problem(
             "deferred-escapes-pool",

@@ -6,22 +6,38 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
 from dag_guardrails import _load_rules, _rules
-from dag_guardrails._findings import FileResult, GuardrailsError
+from dag_guardrails._exports import Exports
+from dag_guardrails._external_rules import Outline
+from dag_guardrails._file_result import FileResult
+from dag_guardrails._findings import GuardrailsError, Place
 from dag_guardrails._policy import CHECKING
+from dag_guardrails._schedules import Mismatch
 from dag_guardrails._settings import Settings
 
 START_SECONDS = 300
+COMPARE_SECONDS = 120
 #: Airflow's own timeout comes first, since it can say at which line the file hangs.
 GRACE_SECONDS = 5
 
 
 class LoaderProcess:
-    def __init__(self, places: Sequence[Path], settings: Settings, scratch: Path) -> None:
+    def __init__(
+        self,
+        places: Sequence[Path],
+        settings: Settings,
+        exports: Exports,
+        scratch: Path,
+        *,
+        seed: int,
+    ) -> None:
+        """`seed` fixes the order of sets, so that a check gives the same result each time."""
+        self._exports, self._seed = exports, seed
         self._places, self._settings, self._scratch = places, settings, scratch
         folders = [place if place.is_dir() else place.parent for place in places]
         self._folders = [settings.dags_folder] if settings.dags_folder else folders
@@ -40,10 +56,11 @@ class LoaderProcess:
         try:
             result: FileResult | None = self._ask(("check", file), seconds)
         except TimeoutError:
-            what = _load_rules.too_slow(setting)
+            problem = _load_rules.too_slow(setting)
         except (EOFError, OSError):
             self.close()
             what = f"ends the Python process that imports it, with the code {process.returncode}"
+            problem = _load_rules.import_error(what, "exit")
         else:
             if result is not None:
                 return result
@@ -51,8 +68,19 @@ class LoaderProcess:
             self.close()
             return self.check(file)
         self.close()
-        found = [_load_rules.import_error(what).at(file, None)]
-        return FileResult([], _rules.standing(found, self._settings), failed=True)
+        return FileResult(_rules.standing([problem.at(Place(file))], self._settings), failed=True)
+
+    def compare(self, waiting: Outline, other: Outline, delta: timedelta) -> Mismatch | str | None:
+        if not self._process:
+            self._start()
+        try:
+            answer: Mismatch | str | None = self._ask(
+                ("compare", (waiting, other, delta)), COMPARE_SECONDS
+            )
+        except (TimeoutError, EOFError, OSError):
+            self.close()
+            return "a timetable did not answer"
+        return answer
 
     def close(self) -> None:
         if self._process:
@@ -75,7 +103,7 @@ class LoaderProcess:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self._processor_timeout = self._require((self._folders, self._settings))
+        self._processor_timeout = self._require((self._folders, self._settings, self._exports))
         return self._process
 
     def _ask(self, request: object, seconds: float) -> Any:
@@ -98,12 +126,16 @@ class LoaderProcess:
     def _environment(self) -> dict[str, str]:
         """The user's settings hold, apart from those that would reach a real installation."""
         usual_home = Path.home() / "airflow"
-        timeout = self._settings.parse_timeout
+        timeout, plugins = self._settings.parse_timeout, self._settings.plugins_folder
+        path = [*map(str, self._settings.python_path), os.environ.get("PYTHONPATH")]
         return {
+            "PYTHONHASHSEED": str(self._seed),
             # Airflow would make that folder.
             "AIRFLOW_HOME": str(usual_home if usual_home.is_dir() else self._scratch),
             **os.environ,
             **({"AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": str(timeout)} if timeout else {}),
+            **({"AIRFLOW__CORE__PLUGINS_FOLDER": str(plugins)} if plugins else {}),
+            "PYTHONPATH": os.pathsep.join(filter(None, path)),
             CHECKING: "yes",
             "AIRFLOW__CORE__DAGS_FOLDER": str(self._folders[0]),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",

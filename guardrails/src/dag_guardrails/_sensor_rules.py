@@ -13,11 +13,9 @@ _CLOCKS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "TimeSensorAsync",
 
 
 def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
-    from airflow import __version__
     from airflow.configuration import conf
 
-    names = _tasks.class_names(task)
-    if "BaseSensorOperator" not in names:
+    if not _tasks.is_sensor(task):
         return
     mode = "deferrable" if _tasks.defers(task) else _tasks.setting(task, "mode")
     timeout, run_limit, delta, time_to_wait, interval = (
@@ -27,10 +25,10 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     if timeout is None:
         timeout = conf.getfloat("sensors", "default_timeout")
     # Airflow 2 also applies execution_timeout to the time that a task is deferred.
-    limit_counts = mode == "poke" or (mode == "deferrable" and __version__.startswith("2."))
+    limit_counts = mode == "poke" or (mode == "deferrable" and _tasks.on_airflow_2())
     limits = [timeout, run_limit if limit_counts else None, _tasks.seconds(task.dag.dagrun_timeout)]
     wait = min(each for each in [*limits, delta, time_to_wait] if each is not None)
-    unbounded = wait == timeout == WEEK and not names & _CLOCKS
+    unbounded = wait == timeout == WEEK and not _tasks.class_names(task) & _CLOCKS
     if unbounded:
         yield Problem(
             "sensor-no-timeout",

@@ -4,8 +4,18 @@ import inspect
 from datetime import timedelta
 from typing import Any
 
+from dag_guardrails._findings import Problem
+
 #: Airflow's objects have no types here, since it may be any of several versions.
 Task = Any
+#: A problem and its task. That is None for a problem of the whole DAG.
+Located = tuple[Task | None, Problem]
+
+
+def on_airflow_2() -> bool:
+    from airflow import __version__
+
+    return bool(__version__.startswith("2."))
 
 
 def is_mapped(task: Task) -> bool:
@@ -32,9 +42,18 @@ def seconds(value: object) -> float | None:
     return value if isinstance(value, int | float) else None
 
 
+def operator_class(task: Task) -> type:
+    return task.operator_class if is_mapped(task) else type(task)
+
+
 def class_names(task: Task) -> set[str]:
-    kind = task.operator_class if is_mapped(task) else type(task)
-    return {each.__name__ for each in kind.__mro__}
+    return {each.__name__ for each in operator_class(task).__mro__}
+
+
+def is_sensor(task: Task) -> bool:
+    """Airflow 2 implements a sub-DAG as a sensor, but none of a sensor's settings fixes one."""
+    names = class_names(task)
+    return "BaseSensorOperator" in names and "SubDagOperator" not in names
 
 
 def does_work(task: Task) -> bool:

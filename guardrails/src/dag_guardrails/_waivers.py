@@ -9,7 +9,8 @@ import zipfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from dag_guardrails._findings import LABS, Finding, GuardrailsError
+from dag_guardrails._catalogue import RULES
+from dag_guardrails._findings import Finding, GuardrailsError
 from dag_guardrails._settings import require_known
 
 _MARK = re.compile(r"#\s*guardrails\s*:", re.IGNORECASE)
@@ -18,8 +19,11 @@ _WAIVER = re.compile(r"\s*allow\s+(\S+)(?:\s+for\s+(\S+))?\s+(?:--|[–—])\s*\
 
 
 def waives(file: str, finding: Finding) -> bool:
-    """TASK is a pattern for `task_id` or `dag_id.task_id`. With none, it is the whole file."""
-    names = (finding.task_id or "", f"{finding.dag_id}.{finding.task_id}")
+    """TASK is a pattern for `task_id` or `dag_id.task_id`. With none, it is the whole file.
+
+    For a finding that has no task, it is a pattern for `dag_id`.
+    """
+    names = (finding.task_id or finding.dag_id or "", f"{finding.dag_id}.{finding.task_id or ''}")
     return any(
         rule == finding.rule and (not task or any(fnmatchcase(name, task) for name in names))
         for rule, task in read(file)
@@ -58,6 +62,6 @@ def _parse(file: str, source: bytes) -> list[tuple[str, str | None]]:
                     f"{where}: a waiver needs a rule and a reason, and takes one task or pattern. "
                     "Write `# guardrails: allow RULE for TASK -- REASON`."
                 )
-            require_known(found[1], LABS, f"{where}: there is no rule")
+            require_known(found[1], RULES, f"{where}: there is no rule")
             waivers.append((found[1], found[2]))
     return waivers

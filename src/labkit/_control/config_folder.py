@@ -14,8 +14,11 @@ def marked(plan: Plan, readers: Collection[str], files: Mapping[str, str]) -> Pl
     return {**plan, **{name: {**plan.get(name, {}), CONFIG_MARK: digest} for name in readers}}
 
 
-def install(clients: Clients, plan: Plan, files: Mapping[str, str]) -> None:
-    """Replace the folder's files, and launch a plan from `marked`."""
+def install(clients: Clients, plan: Plan, *parts: Mapping[str, str]) -> None:
+    """Replace the folder's files, and launch a plan from `marked`.
+
+    Each part is sent separately, so each may have the largest size that can be sent.
+    """
     stack = clients.stack
     # Noted first, so that the next set-up cell knows to delete the folder.
     for name in reconfigure.outdated(clients, plan):
@@ -23,6 +26,7 @@ def install(clients: Clients, plan: Plan, files: Mapping[str, str]) -> None:
             stack.changes.note(name, plan[name], ready=False)
     reconfigure.halt(clients, plan)
     stack_files.delete(stack, CONFIG_FOLDER)
-    stack_files.write_many(stack, CONFIG_FOLDER, files)
+    for files in parts:
+        stack_files.write_many(stack, CONFIG_FOLDER, files)
     commands.run(stack, stack_files.HOST, ["ln", "-sfn", f"../{CONFIG_FOLDER}", "airflow/config"])
     reconfigure.launch(clients, plan)
