@@ -15,13 +15,15 @@ from pathlib import Path
 SIZES = (100, 1000)
 SAMPLES = 3
 DAG = """
+from datetime import datetime
 try:
     from airflow.sdk import DAG, task
 except ImportError:
     from airflow import DAG
     from airflow.decorators import task
 
-with DAG("dag_{number}", schedule=None, default_args={{"pool": "api_shop_read"}}):
+with DAG("dag_{number}", schedule="@daily", start_date=datetime(2026, 1, 1),
+         default_args={{"pool": "api_shop_read"}}):
 
     @task
     def step(a=0, b=0): ...
@@ -49,21 +51,24 @@ def seconds(arguments: list[str], folder: Path) -> float:
     return time.monotonic() - began
 
 
-def measure(size: int, folder: Path) -> tuple[float, float]:
-    """The medians for the check and for Airflow, which take turns."""
+def measure(size: int, folder: Path) -> list[float]:
+    """The medians for Airflow, and for the check without and with unstable-dag. They take turns."""
     (folder / "dags").mkdir()
     (folder / "pools.json").write_text(json.dumps({"api_shop_read": {"slots": 4}}))
+    (folder / "once.toml").write_text("[tool.dag-guardrails]\nignore = ['unstable-dag']")
     for number in range(size):
         (folder / "dags" / f"dag_{number}.py").write_text(DAG.format(number=number))
     check = ["-m", "dag_guardrails", "check", "dags", "--pools", "pools.json"]
-    samples = [
-        (seconds(check, folder), seconds(["-c", LOAD, str(size)], folder)) for _ in range(SAMPLES)
-    ]
-    return statistics.median(s[0] for s in samples), statistics.median(s[1] for s in samples)
+    commands = [["-c", LOAD, str(size)], [*check, "--config", "once.toml"], check]
+    samples = [[seconds(command, folder) for command in commands] for _ in range(SAMPLES)]
+    return [statistics.median(each) for each in zip(*samples, strict=True)]
 
 
 if __name__ == "__main__":
     for size in SIZES:
         with tempfile.TemporaryDirectory() as scratch:
-            ours, airflows = measure(size, Path(scratch))
-        print(f"{size} files: {ours:.1f} s, Airflow {airflows:.1f} s, {ours / airflows:.2f}×")
+            airflows, once, twice = measure(size, Path(scratch))
+        print(
+            f"{size} files: Airflow {airflows:.1f} s, the check {once:.1f} s "
+            f"({once / airflows:.2f}×), with unstable-dag {twice:.1f} s ({twice / airflows:.2f}×)"
+        )

@@ -29,7 +29,7 @@ def make(name, **options): return DAG(name, **{"schedule": None, "start_date": S
 """  # noqa: E501
 # Another file, so that a sensor's DAG is loaded before or after the one that it waits for.
 UPSTREAM = """
-with make("at_2", schedule=interval("0 2 * * *")): task_group(lambda: bash("in"), group_id="g")(); bash("load")
+with make("at_2", schedule=interval("0 2 * * *")): task_group(group_id="g")(lambda: bash("in"))(); bash("load")
 with make("at_2_exact", schedule=exact("0 2 * * *")): bash()
 with make("lagging", schedule=exact("0 2 * * *", interval=5 * HOUR)): bash()
 with make("yearly", schedule=interval("0 0 29 2 *")): bash()

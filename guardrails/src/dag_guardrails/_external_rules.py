@@ -119,9 +119,11 @@ def _never_matches(other: str, example: Mismatch) -> Problem:
 
     latest = ""
     if example.latest:
+        # Airflow's datetimes are pendulum's, whose difference prints as two dates.
+        difference = timedelta(seconds=(example.run - example.latest).total_seconds())
         latest = (
             f" The latest run of {other} by then is {shown(example.latest)}, a difference of "
-            f"{example.run - example.latest}."
+            f"{difference}."
         )
     return Problem(
         RULE,
