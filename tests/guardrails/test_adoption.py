@@ -42,6 +42,7 @@ def test_an_import_that_works_in_production_gets_the_setting_that_makes_it_work(
     [left] = airflow.findings(".", cwd=folder / "dags", AIRFLOW__CORE__EXECUTOR=executors)
     assert left["file"] == "typo.py"
     assert "correct the import" in left["message"]
+    assert left["subject"] == "ModuleNotFoundError: lib.shraed"
 
 
 def test_airflows_own_exports_load_the_dags_and_each_read_is_still_reported(airflow, tmp_path):
@@ -94,8 +95,8 @@ for command in [
             if each["rule"] == "top-level-network"
         }
         assert reads == {
-            ("sites", "dags/options.py", 3, "made at", "dags/options.py", 2),
-            ("team", "dags/options.py", 4, "made at", "dags/options.py", 2),
+            ("sites", "dags/options.py", 3, "read at", "dags/options.py", 2),
+            ("team", "dags/options.py", 4, "read at", "dags/options.py", 2),
             ("size", "dags/options.py", 2, "called from", "dags/sites.py", 4),
             ("shop", "dags/sites.py", 3),
             ("shop", "dags/leaks.py", 2),

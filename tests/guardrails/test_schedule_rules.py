@@ -8,7 +8,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 HELPERS = """
-import os, uuid, pendulum
+import functools, os, uuid, pendulum
 HOUR, START = timedelta(hours=1), datetime(2026, 1, 1)
 BERLIN = pendulum.datetime(2026, 1, 1, tz="Europe/Berlin")
 BOTH = "load {{ data_interval_start }} {{ data_interval_end }}"
@@ -23,6 +23,8 @@ def sensor(**options): return HttpSensor(task_id="t", endpoint="/", timeout=60, 
 def ends(data_interval_start=None, data_interval_end=None): ...
 class Tagged(BashOperator):
     def __init__(self, tags=None, **options): super().__init__(**options)
+class Unreadable(dict):
+    def values(self): raise KeyError
 class Own(ExternalTaskSensor):
     def poke(self, context): return True
 def make(name, **options): return DAG(name, **{"schedule": None, "start_date": START, "catchup": False, **options})
@@ -36,6 +38,7 @@ with make("yearly", schedule=interval("0 0 29 2 *")): bash()
 with make("berlin", schedule="0 2 * * *", start_date=BERLIN): bash()
 with make("ended", schedule=interval(), start_date=datetime(2025, 1, 1), end_date=datetime(2025, 6, 1)): bash()
 with make("by_hand"): bash()
+with make("x", schedule=interval("0 2 * * *")): bash()
 with make("delta", schedule=24 * HOUR): bash()
 """  # noqa: E501
 NEVER, HIDDEN, ENDLESS = "external-task-never-matches", "hidden-failure?", "unbounded-run?"
@@ -69,6 +72,7 @@ CASES = {
     (AT_7, "wait('{{ params.dag }}')"): [UNKNOWN],
     (AT_7, "wait('at_2', Own)"): [UNKNOWN],
     ("", "wait('at_2')"): [UNKNOWN],
+    (AT_7, "trigger(logical_date='{{ logical_date }}') >> wait('x')"): [UNKNOWN],
     ("default_args={'catchup': True}", "bash()"): [MISPLACED],
     ("default_args={'concurrency': 2, 'max_active_runs': 1}", "bash()"): [MISPLACED, MISPLACED],
     ("default_args={'tags': ['a']}", "bash()"): [MISPLACED],
@@ -82,6 +86,11 @@ CASES = {
     ("schedule=exact()", "bash(command='load.sh')"): [f"{EMPTY}?"],
     ("schedule=exact()", "BashOperator.partial(task_id='t', bash_command=BOTH, pool='a_b_c').expand(cwd=['/'])"): [f"{EMPTY}?"],  # noqa: E501
     ("schedule=exact()", "task(ends)()"): [f"{EMPTY}?"],
+    ("schedule=exact()", "bash(command=between('>', '<').replace('AND t', 'AND u'))"): [f"{EMPTY}?"],  # noqa: E501
+    ("schedule=exact()", "bash(command=between('>=', '<').replace('start', 'start | ds'))"): [f"{EMPTY}?"],  # noqa: E501
+    ("schedule=exact()", "bash(command='WHERE (' + between('>', '<=').replace(' }', '|ds }') + ')')"): [EMPTY],  # noqa: E501
+    ("schedule=exact()", "bash(env=Unreadable(A='1'))"): [UNKNOWN],
+    ("schedule=exact()", "bash().python_callable = functools.wraps(len)(lambda: 1)"): [],
     ("schedule=exact()", "task(ends)(START)"): [],
     ("schedule=exact()", "bash(command='{{ data_interval_end }}')"): [],
     ("schedule=exact()", "bash(command=BOTH.replace('start', 'start.subtract(days=1)'))"): [],

@@ -127,8 +127,11 @@ def test_the_policy_has_the_released_rules_and_only_the_new_ones_that_are_named(
         ("c.yaml", "a:\n  password: s3cret: x", "near line 2"),
         (".env", "# ours\n\nhttp://me:s3cret@shop", "line 3 is not like"),
         (".env", "a=s3cret", "'a' is not a URI"),
+        (".env", "AIRFLOW_CONN_A=http://me:s3cret@shop", "line 1 names an environment variable"),
+        ("c.yaml", "a:\n  extra: {2026-01-01: s3cret}", "a date as a key"),
+        ("airflow_settings.yaml", ASTRO, "Astro's settings"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_wrong_export_is_refused_without_being_quoted(tmp_path, name, text, words):
     (tmp_path / name).write_text(text)
@@ -144,6 +147,15 @@ def test_a_supplied_value_is_masked_wherever_a_file_may_have_taken_it_from():
     )
     text = r"'line\nbreak' token-1 p@ssword token-2 eu http"
     assert exports.masked(text) == "'***' *** *** *** eu http"
+
+
+def test_a_supplied_value_is_masked_in_a_uri_in_json_and_as_a_number():
+    exports = _exports.Exports(
+        {"nested": '{"pin": 902817, "key": "cl\\u00e9-1"}'},
+        {"uri": "http://token-3@shop", "json": '{"password": "p@ss word/1"}'},
+    )
+    text = r"902817 cl\u00e9-1 token-3 p%40ss%20word%2F1 p%40ss+word%2F1"
+    assert exports.masked(text) == "*** *** *** *** ***"
 
 
 WAIVER = b"# guardrails: allow pool-name for old -- The vendor names it."

@@ -10,6 +10,7 @@ from dag_guardrails import Finding, GuardrailsError, Report, _cli, _code_review
 from dag_guardrails._baseline import Baseline
 from dag_guardrails._catalogue import RULES
 from dag_guardrails._findings import Related, Unchecked
+from dag_guardrails._report import BaselineResult
 from labkit._course import manifest
 from support import ROOT
 
@@ -55,6 +56,12 @@ def test_a_baseline_accepts_the_same_finding_wherever_it_has_moved(baseline, fin
 
 def test_an_entry_accepts_only_one_finding(baseline):
     assert baseline.compare([READ, second := replace(READ, line=2)]).new == [second]
+
+
+def test_an_update_is_advised_only_if_it_would_accept_nothing_new(baseline):
+    stale = BaselineResult("accepted.json", 1, tuple(baseline.compare([READ]).unused))
+    assert "Remove them with --update-baseline" in str(report(baseline=stale))
+    assert "Fix the new findings first" in str(report(IMPLICIT, baseline=stale))
 
 
 def test_a_baseline_does_not_depend_on_the_order_of_the_findings(baseline):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from dag_guardrails import _documents
 
@@ -14,6 +14,7 @@ MAX_BYTES = 5_000_000
 #: Shorter values, such as "1" or "eu", are also parts of ordinary words.
 SHORTEST_SECRET = 4
 _FIELDS = {"conn_type", "description", "login", "password", "host", "port", "schema", "extra"}
+_ASTRO_SECTIONS = {"connections", "pools", "variables"}
 
 
 class Exports(NamedTuple):
@@ -78,8 +79,15 @@ def _by_name(path: Path, content: bytes) -> dict[str, Any]:
     document = (_documents.from_yaml if is_yaml else _documents.from_json)(content)
     if not isinstance(document, dict):
         raise ValueError("it is not an object with a key for each name")
-    # YAML has values that JSON lacks, such as dates.
-    return dict(json.loads(json.dumps(document, default=str))) if is_yaml else document
+    if not is_yaml:
+        return document
+    if isinstance(astro := document.get("airflow"), dict) and astro.keys() & _ASTRO_SECTIONS:
+        raise ValueError("it has Astro's settings, from which the check reads only the pools")
+    try:
+        # YAML has values that JSON lacks, such as dates.
+        return dict(json.loads(json.dumps(document, default=str)))
+    except TypeError:
+        raise ValueError("it has a date as a key. Put that in quotes") from None
 
 
 def _from_env(content: bytes) -> dict[str, Any]:
@@ -88,6 +96,8 @@ def _from_env(content: bytes) -> dict[str, Any]:
         if line.strip() and not line.lstrip().startswith("#"):
             if not (found := re.fullmatch(r"\s*([\w.-]+)\s*=\s*(.*?)\s*", line)):
                 raise ValueError(f"line {number} is not like `conn_id=URI`")
+            if found[1].startswith("AIRFLOW_CONN_"):
+                raise ValueError(f"line {number} names an environment variable, not a conn_id")
             pairs.append((found[1], found[2]))
     return _documents.without_repeats(pairs)
 
@@ -99,12 +109,18 @@ def _parts(value: Any) -> Iterator[str]:
     elif isinstance(value, list):
         for each in value:
             yield from _parts(each)
+    elif type(value) is int and len(str(value)) >= SHORTEST_SECRET:
+        yield str(value)
     elif isinstance(value, str) and len(value) >= SHORTEST_SECRET:
-        yield from (value, repr(value)[1:-1])
+        yield from (value, repr(value)[1:-1], json.dumps(value)[1:-1])
+        # As in the result of Connection.get_uri.
+        raw = value.encode(errors="replace")
+        yield from (quote(raw, safe=""), quote_plus(raw))
         with contextlib.suppress(ValueError):
             if "://" in value and not value.startswith(("{", "[")):
                 uri = urlsplit(value)
-                inner = [unquote(uri.password or ""), *(v for _, v in parse_qsl(uri.query))]
-                yield from _parts(inner)
+                login = [uri.username or "", uri.password or ""]
+                query = [each for _, each in parse_qsl(uri.query)]
+                yield from _parts([*login, *map(unquote, login), *query])
             else:
                 yield from _parts(json.loads(value))

@@ -36,6 +36,8 @@ class Outline(NamedTuple):
     #: The ids of its tasks and task groups. None if a stopped read may have changed them.
     nodes: Sequence[str] | None
     sensors: Sequence[Sensor]
+    #: The ids of the DAGs that it triggers with a logical date of its own choice.
+    triggers: Sequence[str]
 
 
 #: Gives an example if the schedules never meet, None if they do, or why that is unknown.
@@ -45,7 +47,13 @@ Compare = Callable[[Outline, Outline, timedelta], Mismatch | str | None]
 def outline(dag: Any, file: str, place_of: Callable[[Any], Place], *, whole: bool) -> Outline:
     sensors = [_sensor(t, place_of(t)) for t in dag.tasks if _SENSOR in _tasks.class_names(t)]
     nodes = [*dag.task_ids, *filter(None, dag.task_group.get_task_group_dict())]
-    return Outline(dag.dag_id, file, nodes if whole else None, sensors)
+    triggers = [str(_tasks.setting(t, "trigger_dag_id")) for t in dag.tasks if _sets_a_date(t)]
+    return Outline(dag.dag_id, file, nodes if whole else None, sensors, triggers)
+
+
+def _sets_a_date(task: _tasks.Task) -> bool:
+    is_trigger = "TriggerDagRunOperator" in _tasks.class_names(task)
+    return is_trigger and isinstance(_tasks.setting(task, "logical_date"), str | datetime)
 
 
 def _sensor(task: _tasks.Task, place: Place) -> Sensor:
@@ -73,10 +81,12 @@ def results(outlines: Iterable[Outline], compare: Compare) -> Iterator[Finding |
     by_id: dict[str, list[Outline]] = defaultdict(list)
     for each in outlines:
         by_id[each.dag_id].append(each)
-    for dag in (each for same_id in by_id.values() for each in same_id):
+    dags = [each for same_id in by_id.values() for each in same_id]
+    triggered = {dag_id for each in dags for dag_id in each.triggers}
+    for dag in dags:
         for sensor in dag.sensors:
             others = by_id.get(sensor.other_dag or "", [])
-            for result in _judge(dag, sensor, others, compare):
+            for result in _judge(dag, sensor, others, triggered, compare):
                 if isinstance(result, Problem):
                     yield result.at(sensor.place, dag.dag_id, sensor.task_id)
                 else:
@@ -84,7 +94,7 @@ def results(outlines: Iterable[Outline], compare: Compare) -> Iterator[Finding |
 
 
 def _judge(
-    dag: Outline, sensor: Sensor, others: Sequence[Outline], compare: Compare
+    dag: Outline, sensor: Sensor, others: Sequence[Outline], triggered: set[str], compare: Compare
 ) -> Iterator[Problem | str]:
     """A string says why something could not be checked."""
     if sensor.other_dag is None:
@@ -108,7 +118,10 @@ def _judge(
     if sensor.delta is None:
         yield "the date comes from execution_date_fn, or is not a timedelta away"
     elif isinstance(found := compare(dag, other, sensor.delta), Mismatch):
-        yield _never_matches(other.dag_id, found)
+        if other.dag_id in triggered:
+            yield "the schedules do not meet, but a task triggers the other DAG with a logical date"
+        else:
+            yield _never_matches(other.dag_id, found)
     elif found:
         yield found
 

@@ -16,7 +16,7 @@ class GuardrailsError(Exception):
 class Related:
     """The other place of a finding that involves a factory or a helper."""
 
-    role: Literal["made at", "called from"]
+    role: Literal["made at", "read at", "called from"]
     file: str
     line: int | None
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dag_guardrails import _import_advice, _rules, _waivers
@@ -108,7 +109,10 @@ def _connections(
             f"task start. Move it into a task or a template. {outcome}",
             subject=what,
         )
-        found[place] = found[place, what] = attempt, problem.at(place)
+        finding = problem.at(place)
+        if is_read and place.related and place.related.role == "made at":
+            finding = replace(finding, related=replace(place.related, role="read at"))
+        found[place] = found[place, what] = attempt, finding
     return [pair for key, pair in found.items() if not isinstance(key, Place)]
 
 
@@ -127,6 +131,9 @@ def _failure(
     raised = re.findall(r"^(?:\w+\.)*(\w+(?:: .*)?)$", masked(traceback), re.MULTILINE)
     error = (raised or [masked(traceback).strip()])[-1][:300]
     what, kind = f"fails with `{error}`", error.partition(":")[0]
+    # So that a baseline which accepts one missing module does not accept another.
+    if module := re.match(r"ModuleNotFoundError: No module named '([\w.]+)'", error):
+        kind = f"{kind}: {module[1]}"
     if (advice := _import_advice.advice(traceback, path, settings)) or not offline:
         return import_error(what, kind, advice)
     return Problem(

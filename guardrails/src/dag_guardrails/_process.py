@@ -118,7 +118,8 @@ class LoaderProcess:
         try:
             return self._ask(request, START_SECONDS)
         except (EOFError, OSError):
-            log = (self._scratch / "log").read_text(errors="replace").splitlines()[-10:]
+            text = (self._scratch / "log").read_text(errors="replace")
+            log = self._exports.masked(text).splitlines()[-10:]
             raise GuardrailsError(
                 "\n".join(["Airflow did not start. Check that `airflow version` works.", *log])
             ) from None

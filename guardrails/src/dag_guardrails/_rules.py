@@ -38,6 +38,10 @@ def results(
                 problems += find(dag, settings)
             except TimetableError as error:
                 unchecked.append(Unchecked(rule, dag.dag_id, None, str(error)))
+            except Exception as error:
+                # These rules read the user's own objects. A failure here must not refuse the DAG.
+                reason = f"reading the DAG raised {type(error).__name__}"
+                unchecked.append(Unchecked(rule, dag.dag_id, None, reason))
     if _upgrade_rules.RULE in settings.rules:
         if _tasks.on_airflow_2():
             problems += _upgrade_rules.problems(dag, arguments)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -12,8 +13,11 @@ _EXPRESSION = re.compile(r"\{\{[-+]?(.*?)[-+]?\}\}|\{%[-+]?(.*?)[-+]?%\}", re.DO
 _NOT_CODE = re.compile(r"""'[^']*'|"[^"]*\"""")
 #: With these, an expression can give another moment than the end that it names.
 _MOVES = re.compile(r"[-+]|add|subtract|_of\b|replace|\bset\b|\b(at|on|next|previous)\(")
-#: A range in SQL whose two ends exclude each other, and whose ends are not moved in the SQL.
-_BOUND = r"{sign}\s*(?:\w+\s*)?\(?\s*['\"]?\{{\{{[^}}]*\b{name}\b[^}}]*\}}\}}"
+#: In SQL, a column that is compared with one end of the interval.
+_BOUND = re.compile(
+    r"""(?<![^\s(])(?P<column>[^\s<>(]+)\s*(?P<sign>[<>]=?)\s*(?P<cast>\w*)[\s(]*['"]?"""
+    rf"\{{\{{(?P<before>[^}}]*)\b(?P<end>{START}|{END})\b(?P<after>[^}}]*)\}}\}}"
+)
 _MOVED_IN_SQL = re.compile(r"\}\}['\"]?\)?(::\w+)?\s+[-+]\s|\binterval\b|date_?(add|sub)", re.I)
 
 
@@ -37,10 +41,16 @@ def use_of_both_ends(task: _tasks.Task) -> Literal["range", "template", "functio
 
 
 def _is_strict_range(text: str) -> bool:
-    def has(sign: str, name: str) -> bool:
-        return bool(re.search(_BOUND.format(sign=sign, name=name), text))
-
-    return (has(">=?", START) and has("<", END)) or (has(">", START) and has("<=?", END))
+    """Two columns, or two ends that are rounded differently, can still select rows."""
+    bounds: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for found in _BOUND.finditer(text) if START in text else ():
+        form = re.sub(r"\s", "", "|".join(found.group("column", "cast", "before", "after")))
+        bounds[form].add((found["sign"], found["end"]))
+    return any(
+        {(low, START), (high, END)} <= each
+        for each in bounds.values()
+        for low, high in ((">=", "<"), (">", "<"), (">", "<="))
+    )
 
 
 def _templates(task: _tasks.Task) -> Iterator[str]:
@@ -64,9 +74,9 @@ def _texts(value: Any, seen: set[int]) -> Iterator[str]:
 def _context_parameters(task: _tasks.Task) -> set[str]:
     """The parameters of the task's function that Airflow fills in from the run."""
     function = getattr(task, "python_callable", None)
-    if not inspect.isfunction(function):
+    if not callable(function) or not inspect.isfunction(inner := inspect.unwrap(function)):
         return set()
-    code = inspect.unwrap(function).__code__
+    code = inner.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     if START not in names:
         return set()

@@ -12,6 +12,14 @@ from dag_guardrails._report import BaselineResult, Report
 PLACES_SHOWN = 5
 WIDTH = 96
 _READS = "top-level-network"
+#: The findings of every other rule name a task.
+_WAIVED_FOR = {
+    **dict.fromkeys((_READS, "import-error"), ""),
+    **dict.fromkeys(
+        ("duplicate-dag-id", "misplaced-dag-setting", "catchup-flood", "unstable-dag"), " for DAG"
+    ),
+    **dict.fromkeys(("unbounded-run", "changes-on-airflow-3"), " for DAG_OR_TASK"),
+}
 _IN_POLICY = {
     "on": "The cluster policy applies it too.",
     "if selected": "The cluster policy applies it only if select or extend-select names it.",
@@ -41,7 +49,7 @@ def summary(result: Report, show: Collection[str]) -> list[str]:
         hint = f"  (to list them: --show {rule})" * _is_only_counted(rule, result, show)
         lines.append(f"  {count:>{width},}  {severity:<7}  {rule}{hint}")
     if result.baseline:
-        lines += _baseline(result.baseline)
+        lines += _baseline(result.baseline, has_new=bool(result.findings))
     return [_printable(line) for line in [*lines, *_gaps(result)]]
 
 
@@ -69,12 +77,13 @@ def grouped(findings: Iterable[Finding], in_full: Collection[str] = ()) -> str:
 def explanation(name: str) -> str:
     rule = RULES[name]
     default = "It is off until extend-select names it." if rule.opt_in else "It is on by default."
+    waiver = f"# guardrails: allow {name}{_WAIVED_FOR.get(name, ' for TASK')} -- REASON"
     parts = {
         "Finds": rule.finds,
         "Why it matters": rule.why,
         "Fix": rule.fix,
         "Where it applies": f"{default} {_IN_POLICY[rule.in_policy]}",
-        "To make an exception": f"Write `# guardrails: allow {name} -- REASON` in the DAG's file.",
+        "To make an exception": f"Write `{waiver}` in the DAG's file.",
         "To see the harm": f"Run lab {rule.lab} of Airflow in Production.",
     }
     blocks = [f"{title}:\n{textwrap.indent(_filled(text), '  ')}" for title, text in parts.items()]
@@ -115,7 +124,7 @@ def _place(each: Finding) -> str:
     return "  ".join(filter(None, parts))
 
 
-def _baseline(baseline: BaselineResult) -> Iterator[str]:
+def _baseline(baseline: BaselineResult, *, has_new: bool) -> Iterator[str]:
     if baseline.added is not None:
         yield (
             f"Updated the baseline {baseline.file}. Added: {baseline.added:,}. "
@@ -123,7 +132,10 @@ def _baseline(baseline: BaselineResult) -> Iterator[str]:
         )
     yield f"Findings that the baseline accepts, not counted above: {baseline.accepted:,}."
     if stale := baseline.stale:
-        yield f"Entries that no longer apply: {len(stale):,}. Remove them with --update-baseline."
+        fix = "Remove them with --update-baseline."
+        if has_new:
+            fix = "Fix the new findings first: --update-baseline would accept them."
+        yield f"Entries that no longer apply: {len(stale):,}. {fix}"
         for each in stale[:PLACES_SHOWN]:
             yield "  " + "  ".join(
                 filter(None, [each.rule, each.file, name_of(each), each.subject])
