@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dag_triage.model import Awaited, Task
+from dag_triage.report import advice
 from dag_triage.why.findings import find
 from dag_triage.why.waits import MAX_STEPS, Outlook, Wait
 from snapshots import DAY, NOW, RUN, dag, instance, other, outcome, run, snapshot
@@ -65,6 +66,7 @@ def test_a_cleared_run_and_the_run_that_waits_for_it_are_a_deadlock():
     assert (older.limit, older.stuck, older.waiting) == ("max_active_runs", True, 1)
     assert steps(newer) == [("task", "max_active_runs"), ("task", "depends_on_past")]
     assert steps(older) == steps(newer)[::-1]
+    assert "pause the DAG" in advice.fix(older)
 
 
 def test_a_trigger_rule_that_needs_one_upstream_task_is_not_stuck_behind_another():

@@ -21,6 +21,9 @@ LABS = {
     "09": "Processes and parsing",
     "10": "The scheduler's loop",
     "11": "Stuck in queued",
+    "16": "Which day does this run load?",
+    "17": "Backfills and clearing",
+    "18": "Green, late or waiting for ever",
 }
 _IN_POOLS = "Look at the task's pool under Admin, Pools."
 _ON_ITS_PAGE = "Look at the DAG's page."
@@ -64,7 +67,7 @@ ADVICE = {
         "Look for it in the DAG's code. Pass it with --max-active-tis-per-dagrun.",
     ),
     "paused": Advice(
-        "01",
+        "17",
         "Find out why it was paused. Then unpause it, or mark the run as failed.",
         _ON_ITS_PAGE,
     ),
@@ -79,22 +82,22 @@ ADVICE = {
         f"The run may use an older version of the DAG, or wait for a setup task. {_IN_DETAILS}",
     ),
     "depends_on_past": Advice(
-        "01",
+        "17",
         "Get the task to succeed in the previous run: clear it, or mark it as successful. A "
         "cleared run has to wait for a place under max_active_runs.",
         _IN_DETAILS,
     ),
     "wait_for_downstream": Advice(
-        "01",
+        "17",
         "Get those tasks to succeed in the previous run: clear them, or mark them as successful.",
         _IN_DETAILS,
     ),
-    "external_task": Advice("07", "Look at the run that the sensor waits for."),
+    "external_task": Advice("18", "Look at the run that the sensor waits for."),
     "run_after": Advice(
-        "01", "Wait. If the date is a mistake, delete the run and trigger another."
+        "16", "Wait. If the date is a mistake, delete the run and trigger another."
     ),
     "backfill": Advice(
-        "01",
+        "17",
         "Look at the backfill's running runs. The DAG's max_active_runs does not apply to them.",
         "Look under the DAG's Backfills for its max_active_runs, and whether it is paused.",
     ),
@@ -150,7 +153,14 @@ def fix(finding: Finding) -> str:
     if not finding.stuck or not finding.chain.steps:
         return own
     if finding.chain.circular:
-        return f"To end the deadlock, mark one of its running runs as failed. {own}"
+        limits = {finding.limit, *(step.limit for step in finding.chain.steps)}
+        if limits.isdisjoint({"depends_on_past", "wait_for_downstream"}):
+            return f"To end the deadlock, mark one of its running runs as failed. {own}"
+        # A failed run's waiting tasks become skipped, which depends_on_past takes for success.
+        return (
+            "To end the deadlock, pause the DAG. Mark its waiting run as failed, and clear that "
+            "run. Then unpause the DAG. Without the pause, a later run can start too early."
+        )
     root = finding.chain.steps[-1].dag_id
     first = "Repair the root of the chain first"
     if root != finding.dag_id:
