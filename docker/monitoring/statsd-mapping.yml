@@ -53,6 +53,12 @@ mappings:
   - match: airflow.scheduler_heartbeat
     name: airflow_scheduler_heartbeats_total
 
+  - match: airflow.triggerer_heartbeat
+    name: airflow_triggerer_heartbeats_total
+
+  - match: airflow.triggers.blocked_main_thread
+    name: airflow_triggerer_blocks_total
+
   # These have a DAG, task or file in the name, so each would become a metric of its own.
   - match: '^airflow\.(dag|dagrun|task|ti|edge_worker\.ti|local_task_job|task_removed_from_dag|task_restored_to_dag)\.'
     match_type: regex

@@ -1,4 +1,6 @@
-"""Lab 12's alert rules on real metrics, beyond what its cells show."""
+"""The alert rules of labs 12 and 19, beyond what their cells show."""
+
+import re
 
 import pytest
 
@@ -23,3 +25,27 @@ def test_executor_full_fires_with_two_executors_and_a_dot_in_the_pools_name():
     assert open_slots.to_dict() == {"CeleryExecutor": 0, "LocalExecutor": 2}
     assert list(lab.prometheus.query("airflow_pool_scheduled_slots > 0").pool) == ["api__inventory"]
     run.stop()
+
+
+def test_every_alert_has_promtool_tests_and_they_pass():
+    lab = labkit.start("shared")
+    files = sorted((ROOT / "docker" / "monitoring").glob("*alerts.yml"))
+    assert len(files) > 1
+    for file in files:
+        tests = f"{file.stem}.test.yml"
+        alerts = re.findall(r"alert: (\w+)", file.read_text())
+        assert [name for name in alerts if f'"{name}"' not in lab.prometheus.file(tests)] == []
+        assert "SUCCESS" in lab.prometheus.test_rules(tests)
+    with pytest.raises(labkit.LabError, match="There is no test file"):
+        lab.prometheus.test_rules("alerts.yml")
+
+
+def test_triggerer_silent_fires_when_the_triggerer_is_killed():
+    lab = labkit.start("shared")
+    lab.services.configure(notebooks.constant(manifest.find(ROOT, "shared"), "WATCHED"))
+    lab.prometheus.load_rules(lab.prometheus.file("triggerer-alerts.yml"), speed=30)
+    eventually(lambda: len(lab.prometheus.query("airflow_triggerer_heartbeats_total > 2")))
+    eventually(lambda: lab.prometheus.alerts()["TriggererSilent"] == "inactive")
+    lab.services.kill("triggerer")
+    eventually(lambda: lab.prometheus.alerts()["TriggererSilent"] == "firing")
+    lab.services.configure({})

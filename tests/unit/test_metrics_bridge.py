@@ -4,6 +4,7 @@ Where `statsd_exporter` is on the PATH, each test that takes `scrape` also runs 
 """
 
 import math
+import re
 import shutil
 import socket
 import subprocess
@@ -109,6 +110,12 @@ def test_each_executor_gets_its_name_as_a_label(scrape):
 def test_a_counter_is_scaled_up_if_sampled_and_never_falls(scrape):
     found = scrape(*(f"airflow.scheduler_heartbeat:{end}" for end in ("1|c", "1|c|@0.25", "-1|c")))
     assert found == {"airflow_scheduler_heartbeats_total": 5}
+
+
+def test_the_triggerers_counters_get_the_names_that_its_alerts_use(scrape):
+    found = scrape("airflow.triggerer_heartbeat:1|c", "airflow.triggers.blocked_main_thread:1|c")
+    rules = (ROOT / "docker" / "monitoring" / "triggerer-alerts.yml").read_text()
+    assert found == dict.fromkeys(re.findall(r"airflow_\w+", rules), 1)
 
 
 def test_a_timer_becomes_a_histogram_of_seconds(scrape):

@@ -7,11 +7,14 @@ from labkit._control import commands, stack_files
 _DELETE_FILES = f"""mkdir -p airflow/logs airflow2/logs \
     && rm -rf {stack_files.LAB_DATA} airflow/logs/dag_id=* airflow2/logs/dag_id=* \
     && find airflow/logs airflow2/logs -ignore_readdir_race -type f -delete"""
-# Celery makes its table of results when it is first used.
+# Celery makes its table of results when it is first used. `airflow db clean` makes the archives.
 _DELETE_ROWS = """
-    DO $$ BEGIN
+    DO $$ DECLARE archive name; BEGIN
         DELETE FROM log;
         IF to_regclass('celery_taskmeta') IS NOT NULL THEN DELETE FROM celery_taskmeta; END IF;
+        FOR archive IN
+            SELECT tablename FROM pg_tables WHERE starts_with(tablename, '_airflow_deleted__')
+        LOOP EXECUTE 'DROP TABLE ' || quote_ident(archive); END LOOP;
     END $$"""
 
 

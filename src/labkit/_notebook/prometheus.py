@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,7 +18,7 @@ from labkit._polling import ticks
 SERVICE = "prometheus"
 _LOAD = """rm -f prometheus/rules-*.yml && mv cli/rules.yml "prometheus/$0" &&
     kill -HUP $(cat pids/prometheus)"""
-_TEST = 'cd "$STACK_CONFIG/monitoring" && exec promtool test rules alerts.test.yml'
+_TEST = 'cd "$STACK_CONFIG/monitoring" && exec promtool test rules "$0"'
 
 
 @checked
@@ -28,10 +29,9 @@ class Prometheus:
 
     def file(self, name: str) -> str:
         """The text of one of the files in docker/monitoring, which are meant for production."""
-        folder = self._context.clients.stack.workspace.root / "docker" / "monitoring"
-        if name not in (names := sorted(path.name for path in folder.iterdir())):
+        if name not in (names := sorted(path.name for path in self._folder.iterdir())):
             raise LabError(f"There is no file {name!r}. Choose from {', '.join(names)}.")
-        return (folder / name).read_text("utf-8")
+        return (self._folder / name).read_text("utf-8")
 
     def query(self, expression: str) -> pd.DataFrame:
         """A row for each series that the PromQL gives now: its labels, and its `value`."""
@@ -69,11 +69,17 @@ class Prometheus:
         groups = self._get("rules", {"type": "alert"})["groups"]
         return {rule["name"]: rule["state"] for group in groups for rule in group["rules"]}
 
-    def test_rules(self) -> str:
-        """The output of `promtool test rules` for the course's rules, at their real durations."""
+    def test_rules(self, name: str = "alerts.test.yml") -> str:
+        """The output of `promtool test rules` for a test file in docker/monitoring."""
+        if name not in (names := sorted(path.name for path in self._folder.glob("*.test.yml"))):
+            raise LabError(f"There is no test file {name!r}. Choose from {', '.join(names)}.")
         with self._context.working() as clients:
-            command = ["sh", "-c", _TEST]
+            command = ["sh", "-c", _TEST, name]
             return commands.run(clients.stack, stack_files.HOST, command, name="promtool")
+
+    @property
+    def _folder(self) -> Path:
+        return self._context.clients.stack.workspace.root / "docker" / "monitoring"
 
     def _get(self, route: str, parameters: Mapping[str, str]) -> Any:
         with self._context.working() as clients:
