@@ -18,6 +18,24 @@ def duration(span: timedelta) -> str:
     return f"{seconds:.0f} s"
 
 
+def seconds(value: float) -> str:
+    """Exact enough to compare two times."""
+    if value < 10:
+        return f"{value:.1f} s"
+    if value < 180:
+        return f"{value:.0f} s"
+    return f"{value / 60:.1f} min" if value < 3 * 3600 else f"{value / 3600:,.1f} h"
+
+
+def iso(seconds_since_epoch: float) -> str:
+    return datetime.fromtimestamp(seconds_since_epoch, UTC).isoformat()
+
+
+def period(start: float, end: float) -> str:
+    first, last = (datetime.fromtimestamp(int(each), UTC) for each in (start, end))
+    return f"{moment(first).removesuffix(' UTC')} to {moment(last)}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

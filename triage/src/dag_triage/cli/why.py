@@ -1,38 +1,30 @@
-"""The command line."""
+"""The command `why`."""
 
-import contextlib
-import io
-import os
 import sys
-import traceback
-from collections.abc import Iterator
 from difflib import get_close_matches
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
 from dag_triage import facts, survey
+from dag_triage.cli.common import (
+    FACTS,
+    CaFile,
+    Format,
+    Output,
+    Parallelism,
+    TaskLimits,
+    Url,
+    connected,
+    printing,
+)
 from dag_triage.errors import NotFoundError, TriageError
 from dag_triage.model import FINISHED
 from dag_triage.report import as_json, terminal
-from dag_triage.report.result import FAILED, Result
-from dag_triage.sources import access
-from dag_triage.sources.api import Api
+from dag_triage.report.result import Result
 from dag_triage.sources.rest import RestSource
-from dag_triage.sources.transport import Transport
-
-# Typer's own tracebacks can show local variables, and so a password.
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
-_FACTS = "What a Viewer cannot see"
-_TASK_LIMIT = "DAG_ID:TASK_ID=N"
-
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
 
 
 class Executor(StrEnum):
@@ -41,20 +33,6 @@ class Executor(StrEnum):
     kubernetes = "kubernetes"
 
 
-class _PipedConsole(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError
-
-
-@app.callback()
-def _tool() -> None:
-    """Explains a running Airflow through its REST API. It only reads.
-
-    Sign in with DAG_TRIAGE_TOKEN, or with DAG_TRIAGE_USERNAME and DAG_TRIAGE_PASSWORD.
-    """
-
-
-@app.command()
 def why(
     dag_id: Annotated[
         str | None, typer.Argument(metavar="DAG_ID", help="Default: every DAG.")
@@ -62,35 +40,24 @@ def why(
     run_id: Annotated[
         str | None, typer.Argument(metavar="RUN_ID", help="Default: every unfinished run.")
     ] = None,
-    url: Annotated[
-        str | None, typer.Option(envvar=access.URL, help="The address of Airflow's UI.")
-    ] = None,
-    output: Annotated[Format, typer.Option("--format")] = Format.text,
+    url: Url = None,
+    output: Output = Format.text,
     everything: Annotated[
         bool, typer.Option("--all", help="List every finding, and not only three of each kind.")
     ] = False,
-    ca_file: Annotated[
-        Path | None, typer.Option(help="Trust the TLS certificates in this PEM file.")
-    ] = None,
-    executor: Annotated[Executor | None, typer.Option(rich_help_panel=_FACTS)] = None,
-    parallelism: Annotated[
-        int | None,
-        typer.Option(min=0, help="Of all schedulers together.", rich_help_panel=_FACTS),
-    ] = None,
+    ca_file: CaFile = None,
+    executor: Annotated[Executor | None, typer.Option(rich_help_panel=FACTS)] = None,
+    parallelism: Parallelism = None,
     worker: Annotated[
         list[str] | None,
         typer.Option(
             metavar="QUEUE,QUEUE=N",
             help="A Celery worker's queues and processes. Give one for every worker.",
-            rich_help_panel=_FACTS,
+            rich_help_panel=FACTS,
         ),
     ] = None,
-    max_active_tis_per_dag: Annotated[
-        list[str] | None, typer.Option(metavar=_TASK_LIMIT, rich_help_panel=_FACTS)
-    ] = None,
-    max_active_tis_per_dagrun: Annotated[
-        list[str] | None, typer.Option(metavar=_TASK_LIMIT, rich_help_panel=_FACTS)
-    ] = None,
+    max_active_tis_per_dag: TaskLimits = None,
+    max_active_tis_per_dagrun: TaskLimits = None,
 ) -> None:
     """Explain every waiting task and run.
 
@@ -106,7 +73,7 @@ def why(
         },
     )
     dag_id, run_id = (name if name is None else name.strip() for name in (dag_id, run_id))
-    with _connected(url, ca_file) as api, Console(stderr=True).status("Reading Airflow"):
+    with connected(url, ca_file) as api, Console(stderr=True).status("Reading Airflow"):
         source = RestSource(api)
         notes = [] if dag_id is None else _notes(source, dag_id, run_id)
         found = survey.explain(
@@ -118,38 +85,12 @@ def why(
     if (health := found.snapshot.scheduler) and not health.alive:
         notes.append("No scheduler sends heartbeats. Until one does, no run or task will start.")
     result = Result(str(api.transport.url), api.release, found.snapshot, found.findings, notes)
-    try:
+    with printing() as console:
         if output is Format.json:
             as_json.write(result, sys.stdout)
         else:
-            terminal.write(result, _PipedConsole(highlight=False), everything=everything)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # As after `| head`. Otherwise the exit code would be 1, which means "stuck".
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            terminal.write(result, console, everything=everything)
     raise typer.Exit(result.exit_code)
-
-
-@contextlib.contextmanager
-def _connected(url: str | None, ca_file: Path | None) -> Iterator[Api]:
-    address, sign_in = access.address(url), access.SignIn.from_environment(os.environ)
-    if address.scheme == "http" and sign_in.is_given and not access.is_loopback(address):
-        print(
-            "Warning: with http://, your sign-in crosses the network unencrypted.", file=sys.stderr
-        )
-    with contextlib.closing(Transport(address, ca_file)) as transport:
-        api = Api(transport, sign_in)
-        try:
-            api.connect()
-            yield api
-        except TriageError:
-            raise
-        except Exception as error:
-            problem = api.without_secrets(f"{type(error).__name__}: {error}")[:300]
-            raise TriageError(
-                f"dag-triage did not understand an answer from Airflow ({problem}). "
-                "Please report this, with the version of your Airflow."
-            ) from None
 
 
 def _notes(source: RestSource, dag_id: str, run_id: str | None) -> list[str]:
@@ -174,16 +115,3 @@ def _notes(source: RestSource, dag_id: str, run_id: str | None) -> list[str]:
                 f"{dag_id} has no run {run_id}. Leave RUN_ID out to see all its unfinished runs."
             ) from None
     return notes
-
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="dag-triage")
-    except TriageError as error:
-        print(f"dag-triage: {terminal.printable(str(error))}", file=sys.stderr)
-        sys.exit(FAILED)
-    except Exception:
-        traceback.print_exc()
-        sys.exit(FAILED)

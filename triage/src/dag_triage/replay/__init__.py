@@ -1,0 +1,1 @@
+"""Simulates the scheduler over a history, with other pools."""

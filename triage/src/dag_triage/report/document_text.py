@@ -1,0 +1,36 @@
+"""A document in the terminal."""
+
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from dag_triage.report.document import Command, Document, Heading, Paragraph, Picture, Table
+from dag_triage.report.terminal import MAX_WIDTH, printable
+
+
+def write(document: Document, console: Console) -> None:
+    width = min(console.width, MAX_WIDTH)
+    for part in document.parts:
+        match part:
+            case Heading(text):
+                console.print()
+                console.print(Text(printable(text), "bold"), soft_wrap=True)
+            case Paragraph(text, important):
+                lines = Text(printable(text), "yellow" if important else "").wrap(console, width)
+                for line in lines:
+                    line.rstrip()
+                    console.print(line)
+            case Command(text):
+                console.print(Text(f"    {printable(text)}"), soft_wrap=True)
+            case Picture(as_text=text) if text:
+                # A terminal that is not in UTF-8 has no block characters.
+                if console.encoding.startswith("utf"):
+                    console.print(Text(text), soft_wrap=True)
+            case Table(columns, rows):
+                table = RichTable(box=None, padding=(0, 0, 0, 2), header_style="dim")
+                table.add_column(columns[0], overflow="fold")
+                for column in columns[1:]:
+                    table.add_column(column, justify="right", overflow="fold")
+                for row in rows:
+                    table.add_row(*(Text(printable(cell)) for cell in row))
+                console.print(table, width=width)
