@@ -24,7 +24,7 @@
 # **Going further: 20 minutes.** The two nights when the clocks change, two settings, and what a long catch-up does to other DAGs.
 #
 # The table `payments` has one row at each full hour, so a day has 24 rows. The DAGs copy rows to `loaded_payments`. Their dates are in the past, so you never wait for
-# midnight. Times are in UTC, unless the text names a time zone.
+# midnight. Times are in UTC, unless the text names a time zone. Every section needs the next three cells.
 
 # %% tags=["parameters"]
 MAX_ACTIVE_RUNS = 4  # the limit of the DAGs in section 2
@@ -259,7 +259,7 @@ lab.explain("runs_by_default", f"{on_2} and {on_3}")
 # Each default has a risk:
 #
 # - **With catch-up,** a new or renamed DAG with an old `start_date` makes hundreds of runs. By default, 16 of them are active at once.
-# - **Without catch-up,** the scheduler skips to the latest scheduled time. After a pause or an outage of three nights, the earlier nights get no run, and nothing fails.
+# - **Without catch-up,** the scheduler skips to the latest scheduled time. So after a pause of three nights, only the last night gets a run, and nothing fails.
 #
 # So set `catchup` in every scheduled DAG. A DAG that loads one day in each run needs `True`. A DAG that replaces a whole table needs `False`.
 
@@ -798,16 +798,19 @@ lab.explain("place_of_tonight", place)
 # The last two runs of `history` did not even exist when `tonight` began to wait. The scheduler sorts waiting tasks by `priority_weight`, and then by logical date, in
 # `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`. The time that a task has waited does not count. With a year to catch up, `tonight` would wait for all of it.
 #
-# So give the catch-up fewer active tasks than the pool has slots, or give urgent tasks a higher `priority_weight`, as in lab 02. Remember that `default_pool` and `parallelism` are shared in the same way.
+# To prevent this (not run here), give the catch-up fewer active tasks than the pool has slots, or give urgent tasks a higher `priority_weight`, as in lab 02. Tasks that name no pool share `default_pool` in the same way.
 #
-# People also suspect two settings of the scheduler. This lab does not test them, but the source shows that both go through the DAGs or runs in turn.
-# `max_dagruns_to_create_per_loop` (10) counts DAGs, and each gets one new run in a loop. `max_dagruns_per_loop_to_schedule` (20) takes the running runs that were examined longest ago.
-# So hundreds of active runs make every DAG slower, and a small `max_active_runs` prevents that too.
+# Two settings of the scheduler matter when many DAGs catch up together. This lab does not test them, so the following comes from Airflow's source.
+#
+# - `max_dagruns_to_create_per_loop`, by default 10: in each loop, that many DAGs get one new run. The DAGs that are furthest behind go first. A DAG that has reached `max_active_runs` is left out.
+# - `max_dagruns_per_loop_to_schedule`, by default 20: each loop examines that many running runs, in turn. So hundreds of running runs make every DAG slower.
+#
+# A small `max_active_runs` helps with both.
 
 # %% [markdown]
 # ## 7. Settings that may have no effect
 #
-# Two settings promise to restore the timetables of Airflow 2 for all DAGs: `create_cron_data_intervals` for cron strings, and `create_delta_data_intervals` for a `timedelta`.
+# Two settings are meant to restore the timetables of Airflow 2 for all DAGs: `create_cron_data_intervals` for cron strings, and `create_delta_data_intervals` for a `timedelta`.
 # The experiment gives each in turn to the DAG processor, and asks which timetables Airflow stored. It also empties the DAG folder.
 #
 # Both DAGs also have `catchup` in `default_args`, where many real DAGs have it.
