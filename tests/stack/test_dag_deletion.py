@@ -62,8 +62,9 @@ with DAG("both", schedule="@once", start_date=datetime(2026, 3, 1)):
 
 
 @pytest.mark.slow(seconds=50)
-def test_the_set_up_leaves_no_backfill_and_no_bundle(lab):
-    lab.git.commit({"in_git.py": "from airflow.sdk import DAG\ndag = DAG('in_git')"}, "Add")
+def test_the_set_up_leaves_no_backfill_and_no_bundle(lab, stack):
+    lab.git.commit({"README": "DAGs"}, "Begin")
+    commit = lab.git.commit({"a.py": "from airflow.sdk import DAG\ndag = DAG('in_git')"}, "Add")
     bundle = {
         "name": "team",
         "classpath": "airflow.providers.git.bundles.git.GitDagBundle",
@@ -72,15 +73,15 @@ def test_the_set_up_leaves_no_backfill_and_no_bundle(lab):
     define(lab, "paused", SLEEPS, TWO_DAYS)
     lab.rest("PATCH", "/dags/paused", json={"is_paused": True}).raise_for_status()
     lab.rest("POST", "/backfills", json={"dag_id": "paused", **FEBRUARY}).raise_for_status()
-    settings = {
-        "dag_processor.dag_bundle_config_list": json.dumps([bundle]),
-        "dag_processor.dag_bundle_storage_path": lab.git.clones,
-    }
+    settings = {"dag_processor.dag_bundle_config_list": json.dumps([bundle])}
     lab.services.configure({"dag-processor": settings})
-    eventually(lambda: "in_git" in set(lab.sql("SELECT dag_id FROM dag").dag_id))
+    eventually(lambda: commit in set(lab.sql("SELECT bundle_version FROM dag").bundle_version))
+    clones = ["test", "-d", "lab/data/clones/team"]
+    assert stack.runtime.execute("api-server", clones).exit_code == 0
 
     lab = labkit.start("pools")
     for table in ("dag", "dag_run", "backfill", "dag_version"):
         assert lab.sql(f"SELECT * FROM {table}").empty
+    assert stack.runtime.execute("api-server", clones).exit_code == 1
     define(lab, "after", SLEEPS)
     assert lab.sql("SELECT name, active FROM dag_bundle").values.tolist() == [["dags-folder", True]]

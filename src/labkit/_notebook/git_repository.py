@@ -25,12 +25,6 @@ class GitRepository:
         with self._context.working(only_reads=True) as clients:
             return stack_files.absolute(clients.stack, FOLDER)
 
-    @property
-    def clones(self) -> str:
-        """For `dag_processor.dag_bundle_storage_path`, so that the set-up cell deletes them."""
-        with self._context.working(only_reads=True) as clients:
-            return stack_files.absolute(clients.stack, f"{stack_files.LAB_DATA}/clones")
-
     def commit(self, files: Mapping[str, str], message: str) -> str:
         """Save each text under its path, and commit to `main`. Returns the commit's hash."""
         stack_files.require_plain(files)
