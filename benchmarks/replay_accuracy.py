@@ -143,7 +143,10 @@ def compare(lab: labkit.Lab, workloads: dict[str, Workload], file: Path) -> None
         for name, workload in workloads.items():
             run_once(lab, name, workload, getattr(workload, size))
         lab.watch(
-            lambda: lab.sql(unfinished).iloc[0], until=lambda r: not r["runs"], seconds=600, every=2
+            lambda: {"runs": lab.sql(unfinished).runs[0]},
+            until=lambda r: not r["runs"],
+            seconds=600,
+            every=2,
         )
         options = " ".join(f"--pool {name}={each.after}" for name, each in workloads.items())
         results.append(replayed(lab, since, file, options))

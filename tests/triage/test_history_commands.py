@@ -120,6 +120,15 @@ def test_time_without_a_slot_is_uncertain_and_is_not_counted_as_use(run, fields)
     assert "Uncertain: 58 s" in run("pools history.jsonl")[1]
 
 
+@pytest.mark.parametrize("new_start", [None, at(9000)], ids=["still queued", "running again"])
+def test_on_airflow_2_the_time_until_a_run_was_cleared_is_no_wait(run, new_start):
+    dag = Workflow("d", (Job("t", failures=1, retry_delay=8991),))
+    lines = histories.lines([dag], {"db": 1}, airflow="2.11.2")
+    of_type(lines, "dag")[0]["tasks"]["t"]["retry_delay"] = 300
+    of_type(lines, "run")[0].update(start=new_start, end=None)
+    assert pool_of(run, lines)["wait"]["longest"] == 0
+
+
 def test_a_history_with_no_runs_says_so(run):
     lines = histories.lines([LOADS], {"db": 4})
     empty = [lines[0], lines[-1] | {"runs": 0}]

@@ -158,10 +158,8 @@ def test_moving_tasks_to_a_new_pool_ends_their_wait(read):
     history = read(histories.lines([LOADS, quick], {"db": 2}))
     found = forecast(history, Question({"db": 1, "fast": 1}, [question.move("quick=fast")]))
     assert seconds(found) == [(40, 40, 80), (41, 41, 2)]
-    assert [(each.name, each.baseline is None) for each in found.pools] == [
-        ("db", False),
-        ("fast", True),
-    ]
+    sizes = [(name, old and old.slots, new.slots) for name, old, new in found.pools]
+    assert sizes == [("db", 2, 1), ("fast", None, 1)]
 
 
 def test_a_sweep_gives_the_wait_and_the_finishing_time_for_each_size(read):

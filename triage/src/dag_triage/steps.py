@@ -78,8 +78,11 @@ def _steps(run: Run, dag: Dag, until: float) -> tuple[list[Step], dict[str, _Tas
         if before := task.last.get(attempt.map_index):
             step.after, step.ready = (before,), before.end
             settings = (dag.tasks or {}).get(attempt.task_id, _NO_TASK)
-            # Airflow 2 does not say when a retry was due, and backoff makes that random.
-            delay = None if settings.backs_off else settings.retry_delay
+            # Airflow 2 does not say when a try was due. Backoff and clearing hide that time.
+            is_retry = before.attempt is not None and before.attempt.state != "success"
+            delay = settings.retry_delay if is_retry and not settings.backs_off else None
+            if run.start is None or before.end < run.start:
+                step.ready, delay = step.end, None
             _set_wait(step, attempt, delay)
         else:
             task.first[attempt.map_index] = step
@@ -113,7 +116,7 @@ def _link(run: Run, dag: Dag, tasks: Mapping[str, _Task], previous: Mapping[str,
                 if needed.end <= began:
                     after.append(needed)
             step.after = after
-            step.ready = max([run.start or 0, *(each.end for each in after)])
+            step.ready = max([run.start or began, *(each.end for each in after)])
             # With no graph, Airflow 2 gives no sign of when the task was ready.
             _set_wait(step, step.attempt, 0.0 if task_id in graph else None)
 

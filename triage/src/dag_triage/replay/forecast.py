@@ -153,7 +153,7 @@ def forecast(history: History, asked: Question) -> Forecast:
         notes = [*caveats.causes_of_error(plan, known, asked.facts), *notes]
         return Forecast(asked, rows(whole, None), accuracy, plan.latency, notes)
 
-    sizes |= asked.sizes
+    sizes = {**sizes, **asked.sizes}
     predicted = baseline
     if changed:
         # A new pool that only the sweep gives a size to starts with the first of those.

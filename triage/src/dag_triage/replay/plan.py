@@ -184,7 +184,7 @@ class Plan:
             dates[np.array(self.run, int)],
             -np.array(self._priority),
         )
-        order = np.lexsort(keys)
+        order = np.lexsort([np.asarray(each) for each in keys])
         return order.tolist(), np.argsort(order).tolist()
 
 

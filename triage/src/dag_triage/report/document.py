@@ -14,6 +14,10 @@ class Paragraph(NamedTuple):
     important: bool = False
 
 
+class Items(NamedTuple):
+    texts: Sequence[str]
+
+
 class Command(NamedTuple):
     text: str
 
@@ -34,7 +38,7 @@ class Picture(NamedTuple):
     as_text: str = ""
 
 
-Part = Heading | Paragraph | Command | Table | Picture
+Part = Heading | Paragraph | Items | Command | Table | Picture
 
 
 class Document(NamedTuple):

@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from html import escape
 from itertools import zip_longest
 
-from dag_triage.report.document import Command, Document, Heading, Paragraph, Part, Picture, Table
+from dag_triage.report.document import (
+    Command,
+    Document,
+    Heading,
+    Items,
+    Paragraph,
+    Part,
+    Picture,
+    Table,
+)
 from dag_triage.report.terminal import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -15,7 +24,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1b1b1f; background: white;
 h1 { font-size: 1.6rem } h2 { font-size: 1.2rem; margin-top: 2.5rem; padding-top: 1rem;
        border-top: 1px solid #ccc }
 .important { border-left: 4px solid #1b1b1f; background: #f3f3f6; padding: .5rem .8rem }
-pre { background: #f3f3f6; padding: .5rem .8rem; white-space: pre-wrap }
+pre { background: #f3f3f6; padding: .5rem .8rem; overflow-x: auto }
+li { margin: .4rem 0 }
 .table { overflow-x: auto } table { border-collapse: collapse; width: 100%; margin: .8rem 0 }
 th, td { text-align: right; padding: .25rem .6rem; border-bottom: 1px solid #e2e2e6;
        font-variant-numeric: tabular-nums; overflow-wrap: normal }
@@ -52,6 +62,8 @@ def _part(part: Part, anchors: Mapping[str, int]) -> str:
             return f'<h2 id="part-{anchors[text]}">{_text(text)}</h2>'
         case Paragraph(text, important):
             return ('<p class="important">' if important else "<p>") + f"{_text(text)}</p>"
+        case Items(texts):
+            return "<ul>" + "".join(f"<li>{_text(text)}</li>" for text in texts) + "</ul>"
         case Command(text):
             return f"<pre>{_text(text)}</pre>"
         case Picture(description, draw):

@@ -1,10 +1,12 @@
 """A document in the terminal."""
 
+import textwrap
+
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from dag_triage.report.document import Command, Document, Heading, Paragraph, Picture, Table
+from dag_triage.report.document import Command, Document, Heading, Items, Paragraph, Picture, Table
 from dag_triage.report.terminal import MAX_WIDTH, printable
 
 
@@ -16,10 +18,11 @@ def write(document: Document, console: Console) -> None:
                 console.print()
                 console.print(Text(printable(text), "bold"), soft_wrap=True)
             case Paragraph(text, important):
-                lines = Text(printable(text), "yellow" if important else "").wrap(console, width)
-                for line in lines:
-                    line.rstrip()
-                    console.print(line)
+                for line in _wrapped(text, width):
+                    console.print(Text(line, "yellow" if important else ""), soft_wrap=True)
+            case Items(texts):
+                for line in (line for text in texts for line in _wrapped(text, width, "- ")):
+                    console.print(Text(line), soft_wrap=True)
             case Command(text):
                 console.print(Text(f"    {printable(text)}"), soft_wrap=True)
             case Picture(as_text=text) if text:
@@ -34,3 +37,14 @@ def write(document: Document, console: Console) -> None:
                 for row in rows:
                     table.add_row(*(Text(printable(cell)) for cell in row))
                 console.print(table, width=width)
+
+
+def _wrapped(text: str, width: int, mark: str = "") -> list[str]:
+    """An option such as --past-pool stays on one line."""
+    return textwrap.wrap(
+        printable(text),
+        width,
+        initial_indent=mark,
+        subsequent_indent=" " * len(mark),
+        break_on_hyphens=False,
+    )

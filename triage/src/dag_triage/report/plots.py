@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -19,7 +20,7 @@ from dag_triage.usage import BINS, PoolUsage
 
 #: More points would hide each other, and make the file large.
 MAX_POINTS = 2000
-_LIMIT = {"color": "black", "linestyle": "--", "linewidth": 1.2}
+_LIMIT: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
 
 
 def pool(usage: PoolUsage, start: float, end: float) -> str:
@@ -65,7 +66,11 @@ def runs(rows: Sequence[RunForecast], *, with_prediction: bool) -> str:
     if with_prediction:
         points.append(("predicted", OLIVE, "D", [row.predicted_seconds or 0 for row in rows]))
     for label, colour, marker, seconds in points:
-        look = {"marker": marker, "markersize": 6 if len(rows) < 100 else 3, "linestyle": ""}
+        look: dict[str, Any] = {
+            "marker": marker,
+            "markersize": 6 if len(rows) < 100 else 3,
+            "linestyle": "",
+        }
         axes.plot(actual / size, np.array(seconds) / size, color=colour, label=label, **look)
     axes.axline((0, 0), slope=1, label="the same as the real time", **_LIMIT)
     axes.set(xlabel=f"Real time of each run ({unit})", ylabel=f"Replayed time ({unit})")

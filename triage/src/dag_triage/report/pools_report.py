@@ -98,6 +98,7 @@ def _row(pool: PoolUsage) -> list[str]:
 
 def _notes(history: History, usage: Usage) -> Iterator[str]:
     yield (
+        "The pools with the most waiting come first. "
         f"Peak and mean are slots in use, from {phrases.period(usage.start, usage.end)}. The sizes "
         "are those at the export. If a pool had another size then, pass --past-pool NAME=SLOTS."
     )

@@ -9,7 +9,7 @@ from typing import Any
 from dag_triage import phrases
 from dag_triage.history import History
 from dag_triage.replay.forecast import FAR_OFF, MAX_ERROR, Forecast, PoolState, RunForecast
-from dag_triage.report.document import Document, Heading, Paragraph, Part, Picture, Table
+from dag_triage.report.document import Document, Heading, Items, Paragraph, Part, Picture, Table
 from dag_triage.report.pools_report import origin, size, waits
 
 FORMAT = 1
@@ -33,7 +33,7 @@ def document(history: History, found: Forecast) -> Document:
     if found.sweep:
         parts += _sweep(found)
     title = "What it assumes" if found.accuracy.is_enough else "What may cause the error"
-    parts += [Heading(title), *(Paragraph(f"- {note}") for note in found.notes)]
+    parts += [Heading(title), Items(found.notes)]
     return Document("Replay of the history", parts)
 
 
@@ -85,12 +85,12 @@ def _accuracy(found: Forecast) -> Iterator[Part]:
 
 
 def _pools(found: Forecast) -> Table:
-    def figures(pool: PoolState | None) -> list[str]:
-        return [size(pool.slots), f"{pool.peak:,}", *waits(pool.wait)] if pool else ["–"] * 4
+    def figures(pool: PoolState) -> list[str]:
+        return [size(pool.slots), f"{pool.peak:,}", *waits(pool.wait)]
 
     rows = [
-        [each.name, *map(_change, figures(each.baseline), figures(each.predicted))]
-        for each in found.pools
+        [name + " (new)" * (old is None), *map(_change, figures(old or new), figures(new))]
+        for name, old, new in found.pools
     ]
     return Table(["Pool", "Slots", "Peak", "Median wait", "95th percentile"], rows)
 
