@@ -123,6 +123,13 @@ def test_a_finding_in_a_factory_names_the_line_to_edit_and_the_caller(airflow, t
     assert "No pools are declared" not in finished.stdout
 
 
+def test_an_exception_of_several_lines_is_named_by_its_first(airflow, tmp_path):
+    files = {"a.py": "\nraise ValueError('1 validation error\\ncpu\\n  Use a string')"}
+    [finding] = airflow.findings(".", cwd=airflow.write(tmp_path, files))
+    assert finding["subject"] == "ValueError"
+    assert "fails with `ValueError: 1 validation error`" in finding["message"]
+
+
 def test_a_sub_dag_is_not_a_sensor(airflow, tmp_path):
     if airflow.version == "3.3":
         pytest.skip("Airflow 3 has no sub-DAGs.")

@@ -196,7 +196,11 @@ def test_airflows_own_examples_load_unless_python_refuses_them_too(airflow, tmp_
     found = airflow.findings(*folders, cwd=tmp_path)
     errors = [each for each in found if each["severity"] == "error"]
     assert len(found) > 100
-    assert {each["rule"] for each in errors} - {"import-error"} == {"sensor-no-timeout"}
+    assert {each["rule"] for each in errors} - {"import-error"} == {
+        "sensor-no-timeout",
+        # One example waits for a task group that the other DAG does not have.
+        "external-task-never-matches",
+    }
     for file, _ in places(errors, "import-error"):
         alone = airflow.run("python", file, cwd=tmp_path, AIRFLOW_HOME=str(tmp_path))
         assert alone.returncode != 0

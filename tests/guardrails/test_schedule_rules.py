@@ -8,7 +8,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 HELPERS = """
-import functools, os, uuid, pendulum
+import collections, functools, os, uuid, pendulum
 HOUR, START = timedelta(hours=1), datetime(2026, 1, 1)
 BERLIN = pendulum.datetime(2026, 1, 1, tz="Europe/Berlin")
 BOTH = "load {{ data_interval_start }} {{ data_interval_end }}"
@@ -23,7 +23,7 @@ def sensor(**options): return HttpSensor(task_id="t", endpoint="/", timeout=60, 
 def ends(data_interval_start=None, data_interval_end=None): ...
 class Tagged(BashOperator):
     def __init__(self, tags=None, **options): super().__init__(**options)
-class Unreadable(dict):
+class Unreadable(collections.UserDict):
     def values(self): raise KeyError
 class Own(ExternalTaskSensor):
     def poke(self, context): return True
@@ -132,6 +132,7 @@ CASES = {
     ("", "bash(command=f'echo {uuid.uuid4()}')"): [UNSTABLE],
     ("", "bash(f't{os.getpid()}')"): [UNSTABLE],
     ("", "bash(command=' '.join(set('abcdefgh')))"): [UNSTABLE],
+    ("", "task.bash(task_id='t')(lambda: 'true')()"): [],
     ("", "[bash(name) for name in set('abcdefgh')]"): [],
     ("tags=list(set('abcdefgh')), on_failure_callback=ends", "bash(on_failure_callback=ends)"): [],
     ("", "bash(command='echo {{ macros.uuid.uuid4() }}'); datetime.now()"): [],
@@ -230,6 +231,29 @@ def test_what_changes_on_airflow_3_is_found_on_airflow_2_if_asked(airflow, tmp_p
     } == cases
     assert report["ok"]
     assert bool(report["unchecked"]) == (airflow.version == "3.3")
+
+
+def test_the_defaults_of_a_decorator_and_the_schedule_of_a_sub_dag_are_not_the_authors(
+    airflow, tmp_path
+):
+    if airflow.version == "3.3":
+        pytest.skip("The rule needs Airflow 2.")
+    text = """
+from airflow.decorators import dag
+from airflow.operators.subdag import SubDagOperator
+def body(): bash()
+dag("plain", schedule=None)(body)()
+dag("limited", schedule=None, max_active_tasks=16)(body)()
+dag("default", schedule=exact("@yearly"), start_date=START)(body)()
+dag("chosen", schedule=exact("@yearly"), start_date=START, catchup=True)(body)()
+with make("outer"):
+    part = make("outer.part", schedule="@hourly", catchup=True, auto_register=False)
+    SubDagOperator(task_id="part", subdag=part)
+"""
+    settings = "[tool.dag-guardrails]\nselect = ['changes-on-airflow-3', 'catchup-flood']"
+    folder = airflow.write(tmp_path, {"a.py": HELPERS + text, "pyproject.toml": settings})
+    found = [(each["dag_id"], each["subject"]) for each in airflow.findings(".", cwd=folder)]
+    assert found == [("limited", "max_active_tasks"), ("default", "catchup")]
 
 
 def test_the_two_opt_in_rules_are_off_by_default(airflow, tmp_path):

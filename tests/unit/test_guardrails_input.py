@@ -123,6 +123,7 @@ def test_the_policy_has_the_released_rules_and_only_the_new_ones_that_are_named(
     [
         ("c.json", '{"a": {"password": "s3cret",}}', "line 1, column"),
         ("c.json", '{"a": {"pasword": "s3cret"}}', "'a' is not a URI"),
+        ("c.json", "\n", "it is empty"),
         ("c.json", '["s3cret"]', "a key for each name"),
         ("c.yaml", "a:\n  password: s3cret: x", "near line 2"),
         (".env", "# ours\n\nhttp://me:s3cret@shop", "line 3 is not like"),
@@ -131,13 +132,19 @@ def test_the_policy_has_the_released_rules_and_only_the_new_ones_that_are_named(
         ("c.yaml", "a:\n  extra: {2026-01-01: s3cret}", "a date as a key"),
         ("airflow_settings.yaml", ASTRO, "Astro's settings"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_wrong_export_is_refused_without_being_quoted(tmp_path, name, text, words):
     (tmp_path / name).write_text(text)
     with pytest.raises(dag_guardrails.GuardrailsError, match=words) as refusal:
         _exports.read(None, tmp_path / name)
     assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("line", ["a={}  # ours", 'a="{}"', "a = '{}' # ours"])
+def test_a_uri_in_an_env_file_can_have_quotes_and_a_comment(tmp_path, line):
+    (tmp_path / "c.env").write_text(line.format("http://me:a#b@shop"))
+    assert _exports.read(None, tmp_path / "c.env").connections == {"a": "http://me:a#b@shop"}
 
 
 def test_a_supplied_value_is_masked_wherever_a_file_may_have_taken_it_from():

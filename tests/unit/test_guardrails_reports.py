@@ -85,7 +85,7 @@ def test_a_baseline_of_format_1_is_read_as_windows_saves_it(tmp_path):
         ('{"format": 1, "accepted": [{"rule": "pool-name"}]}', "entry 1 does not have"),
         ('{"format": 1, "accepted": [\n<<<<<<< HEAD\n]}', "merge conflict"),
         ('{"format": 1, "findings": []}', "not a baseline"),
-        ("", "not plain JSON"),
+        ("", "it is empty"),
     ],
 )
 def test_a_damaged_baseline_is_refused_with_the_cause(tmp_path, text, words):

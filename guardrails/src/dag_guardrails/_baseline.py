@@ -51,7 +51,11 @@ class Baseline:
             if b"\n<<<<<<< " in content:
                 raise ValueError("it has a merge conflict")
             document = _documents.from_json(content)
-            if not isinstance(document, dict) or not isinstance(document.get("accepted"), list):
+            if not (
+                isinstance(document, dict)
+                and type(document.get("format")) is int
+                and isinstance(document.get("accepted"), list)
+            ):
                 raise ValueError("it is not a baseline of dag-guardrails")
             if document.get("format") != FORMAT:
                 raise GuardrailsError(

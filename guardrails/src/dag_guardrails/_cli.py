@@ -85,8 +85,10 @@ def main() -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    # A message or a name may have characters that the terminal's encoding lacks.
+    encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(output, flush=True)
+        print(output.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:
         # The summary comes first, so people pipe the report into `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

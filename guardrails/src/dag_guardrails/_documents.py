@@ -33,6 +33,8 @@ def using(path: Path, *, kind: str, max_bytes: int, fix: str) -> Iterator[bytes]
 
 
 def from_json(content: bytes) -> Any:
+    if not content.strip():
+        raise ValueError("it is empty")
     return json.loads(content, object_pairs_hook=without_repeats)
 
 
@@ -45,7 +47,7 @@ def from_yaml(content: bytes) -> Any:
         raise ValueError("it is not text in UTF-8") from None
     except yaml.MarkedYAMLError as error:
         near = f" near line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"it is not valid YAML{near}. Indent with spaces, not tabs") from None
+        raise ValueError(f"it is not valid YAML{near}. Look for a tab or a missing quote") from None
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

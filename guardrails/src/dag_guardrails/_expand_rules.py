@@ -19,7 +19,7 @@ class Length(NamedTuple):
 def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     axes = _axes(task)
     total, known = _product(axes)
-    if total > 1 and "uncapped-mapping" in settings.rules and _has_no_cap(task):
+    if "uncapped-mapping" in settings.rules and _has_no_cap(task, total):
         yield Problem(
             "uncapped-mapping",
             "The task is mapped, and has no pool and no cap. So its instances start together, as "
@@ -49,12 +49,14 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
         )
 
 
-def _has_no_cap(task: _tasks.Task) -> bool:
+def _has_no_cap(task: _tasks.Task, most: int) -> bool:
+    """A list that is too short to reach the DAG's own limit is itself a cap."""
     from airflow.configuration import conf
 
     caps = ("max_active_tis_per_dag", "max_active_tis_per_dagrun")
     return (
-        task.pool == DEFAULT_POOL
+        most >= max(2, task.dag.max_active_tasks)
+        and task.pool == DEFAULT_POOL
         and _tasks.does_work(task)
         and not any(_tasks.setting(task, name) for name in caps)
         and task.dag.max_active_tasks >= conf.getint("core", "max_active_tasks_per_dag")

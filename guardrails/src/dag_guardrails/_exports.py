@@ -98,7 +98,9 @@ def _from_env(content: bytes) -> dict[str, Any]:
                 raise ValueError(f"line {number} is not like `conn_id=URI`")
             if found[1].startswith("AIRFLOW_CONN_"):
                 raise ValueError(f"line {number} names an environment variable, not a conn_id")
-            pairs.append((found[1], found[2]))
+            # A URI has no spaces, so it ends before a comment.
+            uri = re.fullmatch(r"""(['"]?)([\w+.-]+://\S*?)\1(\s+#.*)?""", found[2])
+            pairs.append((found[1], uri[2] if uri else found[2]))
     return _documents.without_repeats(pairs)
 
 

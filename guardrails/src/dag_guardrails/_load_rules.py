@@ -128,8 +128,10 @@ def _failure(
     if "AirflowTaskTimeout" in traceback:
         own = settings.parse_timeout is not None
         return too_slow("parse-timeout" if own else "Airflow's dagbag_import_timeout")
-    raised = re.findall(r"^(?:\w+\.)*(\w+(?:: .*)?)$", masked(traceback), re.MULTILINE)
-    error = (raised or [masked(traceback).strip()])[-1][:300]
+    # The first line after the last frame. An exception's own text can have further lines.
+    ending = masked(traceback).rpartition('\n  File "')[2]
+    raised = re.findall(r"^(?:\w+\.)*(\w+(?:: .*)?)$", ending, re.MULTILINE)
+    error = (raised or [masked(traceback).strip()])[0][:300]
     what, kind = f"fails with `{error}`", error.partition(":")[0]
     # So that a baseline which accepts one missing module does not accept another.
     if module := re.match(r"ModuleNotFoundError: No module named '([\w.]+)'", error):

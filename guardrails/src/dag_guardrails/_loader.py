@@ -18,6 +18,7 @@ from dag_guardrails import (
     _schedules,
     _stability,
     _tasks,
+    _upgrade_rules,
     _waivers,
 )
 from dag_guardrails._exports import Exports
@@ -60,6 +61,8 @@ class Loader:
         self.processor_timeout: float = conf.getfloat(section, "dag_file_processor_timeout")
         folders = [*dag_folders, *settings.library_folders]
         self._origins = Origins(DAG, folders)
+        if _tasks.on_airflow_2() and _upgrade_rules.RULE in settings.rules:
+            self._origins.watch_decorator()
         _network.block()
         self._isolation = Isolation(folders)
 

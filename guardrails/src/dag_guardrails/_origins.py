@@ -1,9 +1,11 @@
 """Finds the place in the user's files at which a DAG, a task or a connection was made."""
 
 import functools
+import importlib
 import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +57,8 @@ class Origins:
         #: By id().
         self._dags: dict[int, _Made] = {}
         self._tasks: dict[tuple[int, str], Stack] = {}
+        #: Each function under Airflow 2's @dag, with the arguments of that decorator.
+        self._decorated: list[tuple[object, Mapping[str, object]]] = []
         add_task = dag_class.add_task
 
         @functools.cache
@@ -65,7 +69,11 @@ class Origins:
 
         def make_and_note(kind: type, *_: object, **arguments: object) -> Any:
             dag: Any = object.__new__(kind)
-            self._dags[id(dag)] = _Made(dag, current_stack(), arguments)
+            caller = sys._getframe(1)  # noqa: SLF001
+            # In Airflow 2's decorator, `f` is the decorated function.
+            function = caller.f_locals.get("f") if caller.f_code.co_name == "factory" else None
+            given = next((kept for each, kept in self._decorated if each is function), arguments)
+            self._dags[id(dag)] = _Made(dag, current_stack(), given)
             return dag
 
         def add_and_note(dag: Any, task: Any) -> Any:
@@ -79,6 +87,26 @@ class Origins:
         dag_class.add_task = add_and_note
         # Airflow collects a file's DAGs in a set, which would hide one of two that look alike.
         dag_class.__hash__ = object.__hash__
+
+    def watch_decorator(self) -> None:
+        """Airflow 2's @dag passes every argument to the DAG, also those that were left out."""
+        modules: list[Any] = [
+            importlib.import_module(name) for name in ("airflow.models.dag", "airflow.decorators")
+        ]
+        original = modules[0].dag
+
+        @functools.wraps(original)
+        def dag(*positional: object, **arguments: object) -> Callable[[object], object]:
+            decorate = original(*positional, **arguments)
+
+            def decorate_and_note(function: object) -> object:
+                self._decorated.insert(0, (function, arguments))
+                return decorate(function)
+
+            return decorate_and_note
+
+        for module in modules:
+            module.dag = dag
 
     def clear(self) -> None:
         self._dags.clear()

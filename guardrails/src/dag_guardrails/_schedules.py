@@ -33,6 +33,7 @@ class Mismatch(NamedTuple):
 class Schedule:
     def __init__(self, dag: Any) -> None:
         self._timetable = dag.timetable
+        self._is_sub_dag = getattr(dag, "parent_dag", None) is not None
         starts = [each.start_date for each in [dag, *dag.tasks] if each.start_date]
         ends = [task.end_date for task in dag.tasks]
         self._start: datetime | None = min(starts, default=None)
@@ -40,7 +41,9 @@ class Schedule:
 
     @property
     def is_by_clock(self) -> bool:
-        """False for no schedule, for assets, and for @continuous."""
+        """False for no schedule, for assets, for @continuous, and for a sub-DAG."""
+        if self._is_sub_dag:
+            return False
         kinds = {each.__name__ for each in type(self._timetable).__mro__}
         if "AssetOrTimeSchedule" in kinds or "DatasetOrTimeSchedule" in kinds:
             return True

@@ -1,6 +1,7 @@
 """The rule about a DAG that differs between two parses. It compares what Airflow would store."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ from dag_guardrails._findings import Finding, Place, Problem, Unchecked
 
 RULE = "unstable-dag"
 NAMES_SHOWN = 3
+#: Airflow 2 stores this for @task.bash. Its parses are forks of one process, and share the address.
+_NOT_SET = re.compile(r"<airflow\.utils\.types\.ArgNotSet object at 0x[0-9a-f]+>")
 #: By dag_id. None if Airflow could not serialize that DAG.
 Snapshots = Mapping[str, str | None]
 
@@ -18,9 +21,10 @@ def snapshot(dag: Any) -> str | None:
     # Airflow 3.2 gave the class its new name.
     serializer = getattr(serialized_objects, "DagSerialization", None)
     try:
-        return json.dumps((serializer or serialized_objects.SerializedDAG).to_dict(dag)["dag"])
+        text = json.dumps((serializer or serialized_objects.SerializedDAG).to_dict(dag)["dag"])
     except Exception:
         return None
+    return _NOT_SET.sub("NOTSET", text)
 
 
 def results(

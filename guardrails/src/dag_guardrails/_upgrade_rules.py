@@ -13,7 +13,8 @@ RULE = "changes-on-airflow-3"
 
 
 def problems(dag: Any, arguments: Mapping[str, object]) -> Iterator[_tasks.Located]:
-    for subject, text in _of_dag(dag, arguments):
+    # Airflow 3 has no sub-DAGs, which ruff reports.
+    for subject, text in () if dag.parent_dag else _of_dag(dag, arguments):
         yield None, Problem(RULE, text, "warning", subject)
     for task in dag.tasks:
         for subject, text in _of_task(task):
@@ -40,7 +41,8 @@ def _of_dag(dag: Any, arguments: Mapping[str, object]) -> Iterator[tuple[str, st
             "False, so the runs that are missed during a pause or an outage will not be made. "
             "Set catchup on the DAG.",
         )
-    if arguments.keys() & {"max_active_tasks", "concurrency"} and dag.max_active_runs > 1:
+    has_a_limit = arguments.get("max_active_tasks") or arguments.get("concurrency")
+    if has_a_limit and dag.max_active_runs > 1:
         yield (
             "max_active_tasks",
             f"max_active_tasks now limits all the runs together to {dag.max_active_tasks} tasks. "
