@@ -1,14 +1,18 @@
 """Runs dag-triage as a learner would at work: from outside, with only an address and a sign-in."""
 
 import os
+import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from dag_triage.sources import access
 from labkit._clients.clients import Clients
 from labkit._control import commands
 from labkit._control.live_output import is_being_stored
 from labkit._errors import LabError
+from labkit._stack.stack import MAIN, Stack
 
 VIEWER = "viewer"
 _PROGRAM = "dag-triage"
@@ -16,6 +20,28 @@ _PROGRAM = "dag-triage"
 _STORED_ADDRESS = "http://YOUR_AIRFLOW"
 #: The width of a notebook's output.
 _COLUMNS = "110"
+_LEARNERS_FOLDER = "workbook/history"
+
+
+def folder(stack: Stack) -> Path:
+    """Where the command runs. Only the learner's own stack may leave files in their workbook."""
+    path = (
+        stack.workspace.root / _LEARNERS_FOLDER if _is_learners(stack) else stack.folder / "history"
+    )
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def prepare_folder(stack: Stack, histories: Sequence[Path]) -> None:
+    """Copy a lab's histories there. A learner's other files stay, and an unattended run's go."""
+    if not _is_learners(stack):
+        shutil.rmtree(folder(stack))
+    for each in histories:
+        shutil.copyfile(each, folder(stack) / each.name)
+
+
+def _is_learners(stack: Stack) -> bool:
+    return stack.name == MAIN and not is_being_stored()
 
 
 def run(clients: Clients, command: str) -> subprocess.CompletedProcess[str]:
@@ -35,6 +61,7 @@ def run(clients: Clients, command: str) -> subprocess.CompletedProcess[str]:
     }
     finished = subprocess.run(
         [sys.executable, "-P", "-m", "dag_triage", *arguments],
+        cwd=folder(clients.stack),
         env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -9,6 +9,7 @@ import pandas as pd
 from IPython.display import display
 
 from labkit._arguments import checked, mismatch
+from labkit._control import triage_command
 from labkit._control.context import Context
 from labkit._control.live_output import is_being_stored, someone_is_watching
 from labkit._course import lessons, manifest, notebooks, quiz, workbook
@@ -40,7 +41,8 @@ def start(name: str | int | None = None) -> "Lab":
     entry = None if name is None else manifest.find(stack.workspace.root, name)
     context = Context(stack, f"lab {entry.number} ({entry.name})" if entry else "the sandbox")
     lab = Lab(context, entry)
-    context.reset(live=entry is None)
+    context.reset(live=entry is None or entry.live)
+    triage_command.prepare_folder(stack, entry.histories if entry else [])
     if entry and stack.name == MAIN and someone_is_watching() and workbook.is_outdated(entry):
         display(Panel("A newer version of this lab exists.", workbook.how_to_update(entry), ORANGE))
     return _in_this_notebook(lab)

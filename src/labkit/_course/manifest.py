@@ -32,6 +32,8 @@ class Entry:
     question: str = ""
     #: The title of the part of the course that begins with this lab, if one does.
     begins_part: str = ""
+    #: The mocks are in live mode, so there is no gate.
+    live: bool = False
     #: The least and the most that a demo may give each parameter.
     ranges: dict[str, list[int]] = field(default_factory=dict, compare=False)
 
@@ -78,6 +80,11 @@ class Entry:
     def what_if(self) -> Path:
         """One more experiment, for demos. Not every lab has one."""
         return self.folder / "what_if.py"
+
+    @property
+    def histories(self) -> list[Path]:
+        """Recorded files of `dag-triage export`, which the set-up cell gives to the learner."""
+        return sorted(self.folder.glob("*.jsonl"))
 
     @property
     def solution(self) -> Path:

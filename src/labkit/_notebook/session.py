@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from html import escape
 from http import HTTPMethod
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -118,6 +119,11 @@ class Session(Watching):
         """Run a `dag-triage …` command against this stack, through the REST API, as a Viewer."""
         with self._context.working(only_reads=True) as clients:
             return triage_command.run(clients, command)
+
+    @property
+    def triage_folder(self) -> Path:
+        """The folder in which `triage` reads and writes files: for a learner, workbook/history."""
+        return triage_command.folder(self._context.clients.stack)
 
     def sql(
         self,
