@@ -148,7 +148,7 @@ lab.explain("who_is_warned", warned())
 lab.ui()
 
 # %% [markdown]
-# Open each of the three DAGs. Compare **Latest Dag Version** at the top of the page, and look for a warning button.
+# Open each of the three DAGs. Compare **Latest Dag Version** at the top of the page, and look for an orange button above the tabs. Click it if it is there.
 
 # %% [markdown] folded=true
 # ![Airflow's UI shows a warning for the DAG direct. It says that the DAG uses runtime-variable values, and names the line.](../lessons/19_shared/images/version_warning.png)
@@ -231,6 +231,8 @@ lab.plot(stored.iloc[:, :2], title="Where does each backend store the result of 
 
 # %% [markdown] folded=true
 # The sizes are those of the JSON, before Postgres compresses it. Airflow accepted the large value, and keeps one for every run.
+# An hourly DAG with an XCom of 2 MB sends about 18 GB a year to the database (calculated).
+#
 # With the backend, the task writes a value of 100,000 bytes or more to the store itself. The row in `xcom` holds only its path. The DAG did not change.
 
 # %% [markdown]
@@ -381,7 +383,7 @@ class ExportTrigger(BaseTrigger):
 
 # %% [markdown]
 # The next cell saves two DAGs, which have no pool in common. `supplier_export` defers to that trigger. `stock_files` has three deferrable sensors.
-# The cell also starts Prometheus, and loads the course's alerts at 100 times their speed.
+# The cell also starts Prometheus, and loads the course's alerts at 100 times their speed. So 15 minutes in a rule last 9 seconds here.
 
 # %% helper=true
 # Helper: installs the trigger, saves the two DAGs, and defines three functions. Run it. You need not read it.
@@ -519,7 +521,7 @@ print(lines[-1])
 # %% [markdown]
 # ## Exercise 1: a stable DAG
 #
-# This DAG labels its work with a batch id. It gets a new version for each run. **Fix it.**
+# This DAG labels its work with a batch id. It gets a new version for each run. **Fix the DAG,** and keep the names of its two tasks.
 #
 # - **Airflow stores the same DAG at each parse,** and has no warning for it.
 # - **In one run, both tasks return the same batch id.** Each run has a different id.
@@ -590,7 +592,7 @@ lab.check("stable_dag")
 # %% [markdown]
 # ## Exercise 2: a trigger that lets others run
 #
-# **Fix the trigger of section 4.** You cannot change the client library. The check installs your file, and runs it beside a sensor.
+# **Fix the trigger of section 4.** Keep the class's name and its argument. You cannot change the client library. The check installs your file, and runs it beside a sensor.
 #
 # - **The trigger sends its event only when the export is ready.**
 # - **The sensor keeps poking** while the trigger waits.

@@ -19,6 +19,8 @@ class ObjectStore:
     def url(self) -> str:
         """For `ObjectStoragePath`, and for `common.io.xcom_objectstorage_path`."""
         with self._context.working(only_reads=True) as clients:
+            # A bucket exists before anything is written to it, so the folder must too.
+            commands.run(clients.stack, stack_files.HOST, ["mkdir", "-p", FOLDER])
             return f"file://{stack_files.absolute(clients.stack, FOLDER)}"
 
     def objects(self) -> pd.DataFrame:
