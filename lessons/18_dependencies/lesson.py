@@ -250,7 +250,8 @@ lab.explain("callback_process", pages.set_index("summary").sender["DAG failure"]
 # %% [markdown] explains="callback_process"
 # So the DAG processor needs network access to your pager, and it must be running. The output of that callback is in the DAG processor's log for the file, and not in a task's log.
 #
-# The task's `on_failure_callback` ran once, after the last try. The two earlier tries called `on_retry_callback`.
+# The task's `on_failure_callback` ran once, after the last try. The two earlier tries called `on_retry_callback`. If a task's process dies, the DAG processor runs
+# that task's callback too (not run here).
 
 # %% [markdown]
 # ## 4. Time limits
@@ -260,7 +261,7 @@ lab.explain("callback_process", pages.set_index("summary").sender["DAG failure"]
 # - `dagrun_timeout` fails a run that takes too long.
 # - A [deadline alert](https://airflow.apache.org/docs/apache-airflow/stable/howto/deadline-alerts.html) calls a function at a given time. It does not stop the run. It replaces Airflow 2's SLAs.
 #
-# These two DAGs have both limits, and both failure callbacks. A run's id says what happens on that night.
+# These two DAGs have both limits, and both failure callbacks. The second has the `all_done` task of section 2. A run's id says what happens on that night.
 
 # %%
 # %%dag watched
@@ -309,7 +310,7 @@ with DAG("watched_all_done", **ALERTS):
     build() >> clean_up.override(trigger_rule="all_done")()
 
 # %% [markdown]
-# You need not wait for hours. `lab.pager.wait(…, hours=5)` moves the runs' stored times back by five hours, and Airflow's scheduler does the rest.
+# You need not wait for hours. `lab.pager.wait(…, hours=5)` moves the runs' stored times back by five hours. Airflow's scheduler then applies the limits as usual.
 # For the last night, the cell pauses the DAG, so that the run stays `queued`.
 
 
@@ -373,7 +374,9 @@ lab.explain("deadline_after_failure", int(pages["deadline alert"]["fails"]))
 #
 # ![Three paths lead to the pager. A task's process runs the task callback. The scheduler hands the DAG callback to the DAG processor, and a missed deadline to the executor or the triggerer.](../lessons/18_dependencies/images/paths_to_the_pager.svg)
 #
-# So you need several mechanisms, and then one night can page several times. Paging services solve this with a **deduplication key**: they deliver only the first page that has a given key.
+# A `SyncCallback` can be in the DAG's file, as here. An `AsyncCallback` must be in a module that the triggerer can import (not run here).
+#
+# You need several mechanisms, and then one night can page several times. Paging services solve this with a **deduplication key**: they deliver only the first page that has a given key.
 
 # %% [markdown]
 # ## Exercise 1: the right load
@@ -688,7 +691,7 @@ lab.explain("asset_events", given)
 # report's own callbacks and deadline cannot page.
 #
 # `TriggerDagRunOperator` creates a run for each load. With `wait_for_completion=True`, each load also keeps its own run and a pool slot until its report ends. If these tasks fill a pool
-# that the report needs, the result is the deadlock of lab 07. `deferrable=True` releases the slot, but the load's run stays active.
+# that the report needs, the result is the deadlock of lab 07. `deferrable=True` releases the slot, but the load's run stays active (not run here).
 #
 # `execution_timeout` did not end that wait. On Airflow 3.3, the task's process waits after the operator's `execute` has ended, and the timeout covers only `execute`.
 # See `airflow.sdk.execution_time.task_runner:_handle_trigger_dag_run`. To limit the wait, give the load a `dagrun_timeout`.
@@ -732,7 +735,7 @@ lab.explain("after_a_skip", f"{ended['send_all_success']}, {run.state}")
 # This is a second way to get a green run with no report, and none of the mechanisms in section 4 reports it. Give the task that joins the branches the rule `none_failed`.
 # If it should run only when at least one load succeeded, use `none_failed_min_one_success`.
 #
-# An `ExternalTaskSensor` in another DAG keeps waiting for a skipped task, unless `skipped` is in its `allowed_states`, `skipped_states` or `failed_states`.
+# An `ExternalTaskSensor` in another DAG keeps waiting for a skipped task, unless `skipped` is in its `allowed_states`, `skipped_states` or `failed_states` (not run here).
 
 # %% [markdown] folded=true
 # # Take to production
@@ -740,10 +743,11 @@ lab.explain("after_a_skip", f"{ended['send_all_success']}, {run.state}")
 # 1. **Give each `ExternalTaskSensor` its `failed_states` and a `timeout`.** Check the date in its log after any change of schedule. [dag-triage](../triage/README.md) also finds such waits.
 # 2. **Look at each DAG's leaves.** Make clean-up tasks teardown tasks.
 # 3. **Page from the DAG's failure callback and from a deadline alert,** with one deduplication key for each run.
-# 4. **Use `dagrun_timeout` to free the run's slot,** but do not rely on a teardown task after it.
-# 5. **Check the result from outside Airflow too.** A paused DAG or a stopped scheduler creates no run, and so no deadline. Alert when the report is too old.
+# 4. **Use `dagrun_timeout` so that a stuck run does not block later runs,** but do not rely on a teardown task after it.
+# 5. **Check the result from outside Airflow too.** A paused DAG or a stopped scheduler creates no run, and so no deadline (not run here). Alert when the report is too old.
 #
 # **On Airflow 2** (read in the source, not run). There are no deadline alerts. A task has an `sla`, and the DAG has an `sla_miss_callback`. Airflow 3 accepts both arguments with a warning, and ignores them.
+# Sensors, leaves and `dagrun_timeout` follow the same main rules on both versions. But a cron schedule's logical dates differ, as lab 16 shows, so check each `execution_delta` after the upgrade.
 #
-# **How this lab differs from your installation.** The pager is a mock, and it never fails. Airflow does not retry a callback that raises an error. The hours were simulated by changing stored times.
+# **How this lab differs from your installation.** The pager is a mock, and it never fails. Airflow does not retry a callback that raises an error. The hours were simulated by changing stored times, which does not affect a task's own timeouts.
 # Deadline alerts are new, so test them again after each upgrade.
