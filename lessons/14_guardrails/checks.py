@@ -35,18 +35,19 @@ with DAG("release", default_args={{"pool": "compute_workers_light"}}):
         work.override(task_id=name).expand(a=many, b=many)
     work.override(task_id="{_RUN_TIME_TASK}").expand(a=work(), b=many)
 """
-_SETTINGS = f"[tool.dag-guardrails]\nmax-expand = {CAP}\nignore = ['duplicate-dag-id']"
+# unstable-dag loads each file twice, and gives only warnings, which no judge reads.
+_POOLS_SETTINGS = "[tool.dag-guardrails]\npools = 'pools.json'\nignore = ['unstable-dag']"
+_WAIVER_SETTINGS = (
+    f"[tool.dag-guardrails]\nmax-expand = {CAP}\nignore = ['duplicate-dag-id', 'unstable-dag']"
+)
 _ARGUMENTS = """SELECT rendered_fields::text AS text FROM rendered_task_instance_fields
                 JOIN task_instance USING (dag_id, run_id, task_id, map_index)
                 WHERE dag_id = 'release' AND run_id = %s AND strpos(task_id, %s) > 0
                 AND state = 'success'"""
 
 
-def _command(
-    context: CheckContext, files: Mapping[str, str], options: str = ""
-) -> CompletedProcess[str]:
-    command = f"dag-guardrails check dags --format json {options}"
-    return context.lab.guardrails.run(command, files=files)
+def _command(context: CheckContext, files: Mapping[str, str]) -> CompletedProcess[str]:
+    return context.lab.guardrails.run("dag-guardrails check dags --format json", files=files)
 
 
 def _errors(result: CompletedProcess[str]) -> list[dict[str, Any]]:
@@ -73,8 +74,8 @@ def _require_none(errors: list[dict[str, Any]]) -> None:
 
 def the_pools_file(context: CheckContext, answer: str) -> str:
     source = notebooks.dag_sources(notebooks.source(context.entry).cells)["stock_night"]
-    files = {"dags/stock_night.py": source, "pools.json": answer}
-    judge_report(_command(context, files, "--pools pools.json"))
+    files = {"dags/stock_night.py": source, "pools.json": answer, "pyproject.toml": _POOLS_SETTINGS}
+    judge_report(_command(context, files))
     context.stop_runs()
     judge_import(_import_pools(context, answer))
     rival = context.save_rival("stock_night", source)
@@ -121,7 +122,7 @@ def judge_the_pools_file(record: Record) -> str:
 
 def narrow_the_waiver(context: CheckContext) -> str:
     source = context.saved_file("release")
-    files = {"dags/release.py": source + _ADDITION, "pyproject.toml": _SETTINGS}
+    files = {"dags/release.py": source + _ADDITION, "pyproject.toml": _WAIVER_SETTINGS}
     judge_waiver(_command(context, files), own_lines=source.count("\n"))
     # The check of exercise 1 deletes or resizes these.
     for pool in ("api_mail_shared", "compute_workers_light"):
@@ -207,7 +208,7 @@ EXERCISES = [
         procedure=the_pools_file,
         minutes=7,
         hints=(
-            "Run the command as in section 2, with your text as `pools.json`. Each message says "
+            "Run the command as in section 3, with your text as `pools.json`. Each message says "
             "what to change.",
             "One name is misspelt, one size is too small for `recount`, and one field is missing. "
             "The command accepts any size that is large enough. Which size is safe for the API?",

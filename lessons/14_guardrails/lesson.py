@@ -5,19 +5,19 @@
 # *be more careful in review*. But that change had two reviewers. Both knew that `expand` multiplies its lists, and neither saw the mistake.
 #
 # A program can repeat such a check on every change. This lab uses [`dag-guardrails`](../guardrails/README.md), a small package that comes with the course.
-# You can install it in your own Airflow: version 2.10 or later, on Python 3.11 or later. It has one set of rules. You can apply
-# them from the command line, from pytest, or inside Airflow.
+# You can install it in your own Airflow: version 2.10 or later, on Python 3.11 or later. You can apply
+# its rules from the command line, from pytest, or inside Airflow.
 #
-# **Core: 40 minutes.** You will:
+# **Core: 45 minutes.** You will:
 #
 # - run the rules on the faulty DAGs of the earlier labs;
-# - keep the pools in a file, and check a change to that file;
-# - make an exception to a rule;
+# - start to use the rules in a repository that already breaks them;
+# - check a change to the pools file, and make an exception to a rule;
 # - apply the rules inside Airflow, with a cluster policy.
 #
 # **Going further: 10 minutes.** Limit a list that exists only at run time, and test the policy after a change in the UI.
 #
-# The set-up cell also defines Copperpot's pools, and the policy for section 4.
+# The set-up cell also defines Copperpot's pools, the command's settings, and the policy for section 4.
 
 # %%
 import json
@@ -57,6 +57,16 @@ def pools_file(**changes):
     return json.dumps(pools, indent=4)
 
 
+# The rule unstable-dag loads every file twice. Ignoring it makes the command faster.
+SETTINGS = {
+    "pools.json": pools_file(),
+    "pyproject.toml": """
+[tool.dag-guardrails]
+pools = "pools.json"
+ignore = ["unstable-dag"]
+""",
+}
+
 # The files that sections 4 to 6 put in Airflow's folder `config`.
 POLICY = {
     "pools.json": pools_file(),
@@ -68,6 +78,18 @@ import dag_guardrails
 dag_policy = dag_guardrails.make_policy(pools=Path(__file__).with_name("pools.json"), max_expand=10)
 """,
 }
+
+# %% helper=true
+# Helper: defines reported_tasks(), which lists the tasks in a report. Run it. You need not read it.
+import re
+
+
+def reported_tasks(result):
+    if result.returncode not in (0, 1) or "error    import-error" in result.stdout:
+        return None
+    tasks = set(re.findall(r"(?m)^ {4}dags/\S+ +\w+\.(\S+)$", result.stdout))
+    return " and ".join(sorted(tasks)) or "none"
+
 
 # %% [markdown]
 # ## 1. How many faults do the rules find?
@@ -86,18 +108,24 @@ print(result.stdout)
 print("exit code:", result.returncode)
 
 # %% [markdown]
-# An **error** means that something will or can go wrong, and it fails the command. A **warning** is about a convention or a possible problem.
-# It fails the command only with `--strict`.
+# The report begins with a summary, which has a count for each rule. An **error** means that something will or can go wrong, and it fails the command.
+# A **warning** is about a convention or a possible problem. It fails the command only with `--strict`.
 #
-# In lab 01, a misspelt pool blocked a task, and Airflow showed no error. The command found that mistake in a few seconds.
+# In lab 01, the misspelt pool blocked a task, and Airflow showed no error. The command found it in seconds.
 #
-# The command does not analyse the text of a file. It loads the file with Airflow, and inspects the resulting tasks. So it sees settings from
+# The command loads each file with Airflow, and inspects the resulting tasks. So it sees settings from
 # `default_args`, and tasks from loops and factory functions. Like Airflow, **it runs the top-level code of each file**. Use it only on code that you trust.
 #
-# The summary line also counts the files that failed to load. No rule has checked their DAGs, so **such a file fails the command,** even if you ignore every rule.
-# To allow such a file, put a *waiver* in it (section 3).
-#
-# Now check all the labs. The helper `check_all_labs` runs the same command, and returns the errors for each file.
+# The report only counts `implicit-pool`, because most tasks break that rule in a repository with few pools. `--show` lists every finding of a rule,
+# and `explain` says why the rule exists.
+
+# %% anchor="show-and-explain"
+command = "dag-guardrails check dags/01_pools/restock.py --show implicit-pool"
+print(lab.guardrails.run(command, files=repository | SETTINGS).stdout, end="\n\n")
+print(lab.guardrails.run("dag-guardrails explain implicit-pool").stdout)
+
+# %% [markdown]
+# Now check labs 01 to 11, with all the default rules. The helper `check_all_labs` returns the rules that each file breaks. It leaves out the two conventions, `implicit-pool` and `pool-name`.
 #
 # Lab 07 gets its own pools file, because it has two pools for the inventory API. One allows 3 exports, which keep 6 API workers busy.
 # The shared pool has the other 2. With the usual shared pool of 8, the total would be 14 API workers, and the limit is 8.
@@ -111,21 +139,28 @@ def check_all_labs():
     lab_07 = {path: text for path, text in repository.items() if path.startswith("dags/07_")}
     other_labs = {path: text for path, text in repository.items() if path not in lab_07}
 
-    errors = {path: set() for path in sorted(repository) if path.startswith("dags/")}
+    paths = sorted(path for path in repository if path.startswith("dags/"))
+    found = {severity: {path: set() for path in paths} for severity in ["error", "warning"]}
     for files in [other_labs, lab_07 | {"pools.json": json.dumps(divided)}]:
         command = "dag-guardrails check dags --pools pools.json --format json"
         for finding in json.loads(lab.guardrails.run(command, files=files).stdout)["findings"]:
-            if finding["severity"] == "error":
-                errors[finding["file"]].add(finding["rule"])
-    return pd.Series({path: ", ".join(sorted(rules)) for path, rules in errors.items()})
+            if finding["rule"] not in ("implicit-pool", "pool-name"):
+                found[finding["severity"]][finding["file"]].add(finding["rule"])
+    return pd.DataFrame(found).map(lambda rules: ", ".join(sorted(rules)))
 
 
-def plot_by_lab(errors):
-    found = errors != ""
-    table = pd.DataFrame({"faulty DAGs with an error": found, "faulty DAGs with no error": ~found})
+def plot_by_lab(broken):
+    error, warning = broken.error != "", broken.warning != ""
+    table = pd.DataFrame(
+        {
+            "DAGs with an error": error,
+            "DAGs with only a warning": warning & ~error,
+            "DAGs with neither": ~warning & ~error,
+        }
+    )
     lab.plot(
         table.groupby(lambda path: path.split("/")[1].replace("_", " ")).sum(),
-        title=f"The rules report an error in {found.sum()} of {len(found)} faulty DAGs",
+        title=f"The rules report an error in {error.sum()} of {len(error)} faulty DAGs",
     )
 
 
@@ -133,21 +168,77 @@ def plot_by_lab(errors):
 lab.predict("faults_found")
 
 # %% anchor="rules-tally"
-errors = check_all_labs()
-reported = errors[errors != ""]
+broken = check_all_labs()
 
-print(reported.to_string())
-plot_by_lab(errors)
-lab.explain("faults_found", len(reported))
+for severity, rules in broken.items():
+    print(f"{severity}s:", rules[rules != ""].to_string(), sep="\n")
+plot_by_lab(broken)
+lab.explain("faults_found", (broken.error != "").sum())
 
 # %% [markdown] explains="faults_found"
 # The plot shows no error at all in labs 02 to 06. The faults there depend on facts such as these: how many nodes a warehouse has, which write is
-# idempotent, and how long a query may take. No rule knows those facts.
+# idempotent, and how long a query may take. No rule knows those facts. So the rules do not replace a review.
 #
-# So the rules do not replace a review. They do the mechanical checks, and the reviewer has more time for questions about the resource.
+# Read the warnings too. Four more DAGs have only a warning, and in three of them it names the exercise's fault. `morning_import` has a sensor that holds its slot.
+# `nightly_sync` and lab 01's `reorder` map tasks with no pool. `reconcile_days` does that too, but its exercise was about a query that does not stop.
+#
+# The rules about schedules and runs find nothing here. Labs 16 to 19 show the faults that those rules are for.
 
 # %% [markdown]
-# ## 2. Review a change to the pools file
+# ## 2. Adopt the rules with a baseline
+#
+# A repository that has grown for years usually fails its first run, as this one did. In CI, every change would then fail until all the old faults were fixed.
+# But without the check, nothing stops new faults.
+#
+# A **baseline** is a file of findings that you accept for now. `--update-baseline` writes it. Do that for the same repository, without lab 07 and its separate pools.
+# Each run has a new folder, so `lab.guardrails.read` fetches the file for the next run. At work, you commit it.
+
+# %% anchor="write-baseline"
+grown = {f"dags/{path}": text for path, text in lab.inherited(*range(1, 7), *range(8, 12)).items()}
+grown |= SETTINGS
+CHECK = "dag-guardrails check dags --baseline baseline.json"
+
+result = lab.guardrails.run(f"{CHECK} --update-baseline", files=grown)
+print(result.stdout)
+print("exit code:", result.returncode)
+
+grown["baseline.json"] = lab.guardrails.read("baseline.json")
+accepted = pd.DataFrame(json.loads(grown["baseline.json"])["accepted"]).fillna("")
+print(accepted.query("severity == 'error'")[["rule", "file", "task_id"]].to_string(index=False))
+
+# %% [markdown] folded=true
+# The command passes, but the faults are still there. So read the accepted errors, and plan their fixes.
+#
+# The summary names one file that did not load, because the command blocked its read of a Connection. That gave two entries, and no other rule has checked its DAG.
+# **Such a file fails the command, unless you accept or waive that failure.**
+
+# %% [markdown]
+# Now a colleague makes three changes to `stocktake.py` in one commit.
+
+# %%
+lab.predict("after_the_baseline")
+
+# %% anchor="baseline-commit"
+path = "dags/01_pools/stocktake.py"
+# 1. A new comment moves every line down.
+text = "# Owner: the stock team\n\n" + grown[path]
+# 2. The pool of look_up is now spelt correctly.
+text = text.replace('"api_inventory_share"', '"api_inventory_shared"')
+# 3. The new task spot_check is a copy of recount.
+text = text.replace("recount()]", 'recount(), recount.override(task_id="spot_check")()]')
+
+result = lab.guardrails.run(CHECK, files=grown | {path: text})
+print(result.stdout)
+print("exit code:", result.returncode)
+lab.explain("after_the_baseline", reported_tasks(result))
+
+# %% [markdown] explains="after_the_baseline"
+# The summary also lists the entry of `look_up`, which no longer applies. That does not fail the command. But remove the entry, or the baseline would accept the same fault again.
+#
+# `--update-baseline` removes such entries, **and it also accepts every new finding.** So fix `spot_check` first, and review each line that a commit adds to the baseline. Never use that option in CI.
+
+# %% [markdown]
+# ## 3. Review a change to the pools file
 #
 # Lab 01 put the [pools](https://airflow.apache.org/docs/apache-airflow/stable/administration-and-deployment/pools.html) in a file that each deployment imports.
 # A resize is then a normal change in your repository, and CI can check it.
@@ -179,28 +270,13 @@ stock_night()
 
 # %% [markdown]
 # The API has been slow this week. A colleague proposes to shrink its pool from 8 slots to 6. The change is one line in the pools file.
-# The helper `reported_tasks` lists any tasks that the command reports.
-
-# %% helper=true
-# Helper: defines reported_tasks(), which reads the command's output. Run it. You need not read it.
-import re
-
-
-def reported_tasks(result):
-    if result.returncode not in (0, 1) or "Failed to load: 0" not in result.stdout:
-        return None
-    tasks = set(re.findall(r"(?m)^ +dags/\S+ +\w+\.(\S+)$", result.stdout))
-    return " and ".join(sorted(tasks)) or "none"
-
 
 # %%
 lab.predict("smaller_pool")
 
 # %% anchor="shrink-strands-task"
-proposal = {"pools.json": pools_file(api_inventory_shared=6)}
-result = lab.guardrails.run(
-    "dag-guardrails check dags/stock_night.py --pools pools.json", files=proposal
-)
+proposal = SETTINGS | {"pools.json": pools_file(api_inventory_shared=6)}
+result = lab.guardrails.run("dag-guardrails check dags/stock_night.py", files=proposal)
 print(result.stdout)
 lab.explain("smaller_pool", reported_tasks(result))
 
@@ -251,50 +327,20 @@ lab.check("the_pools_file", answer=my_pools)
 # lab.solution("the_pools_file")
 
 # %% [markdown]
-# ## 3. Make an exception to a rule
+# ## Exercise 2: narrow the waiver
 #
-# If a rule allows no exception, people switch the rule off. So dag-guardrails has **waivers**. A waiver is a comment
-# in the DAG file that allows you to break one rule. It must give a reason, for the reviewer and for later readers:
+# Some DAGs break a rule on purpose. A **waiver** is a comment in the DAG file that allows that. It must give a reason, for the reviewer and for later readers:
 #
 # ```python
 # # guardrails: allow RULE for TASK -- REASON
 # ```
 #
+# **Use a waiver for something that is intended, and the baseline for a fault that you have not fixed yet.** A waiver stays beside the code. The baseline has no reasons, and should become empty.
+#
 # The rule `expand-too-large` limits the task instances of one mapped task. This *cap* is 1,024 by default. The rest of this lab uses a cap of 10, so that
-# a task above the cap still runs in seconds. The next DAG has two such tasks, and one waiver.
-
-# %%
-# %%dag matrices
-from airflow.sdk import dag, task
-
-VERSIONS = ["3.11", "3.12", "3.13"]
-REGIONS = ["eu", "us", "uk", "ca"]
-
-
-@dag(default_args={"pool": "compute_workers_light"})
-def matrices():
-    @task
-    def smoke_test(version, region):
-        print(version, region)
-
-    # guardrails: allow expand-too-large for smoke_test -- We support every version everywhere.
-    smoke_test.expand(version=VERSIONS, region=REGIONS)
-    smoke_test.override(task_id="load_test").expand(version=VERSIONS, region=REGIONS)
-
-
-matrices()
-
-# %%
-print(lab.guardrails.run("dag-guardrails check dags/matrices.py --max-expand 10").stdout)
-
-# %% [markdown]
-# The waiver names `smoke_test`, so the command reports only `load_test`. The command stops with an error if a waiver has no reason, or names a rule that does not exist.
+# a task above the cap still runs in seconds. Neither a waiver nor a baseline has a size limit. So if the lists can grow, add your own limit to the DAG file (lab 08, section 5).
 #
-# A waiver has no size limit. If the lists grow to 3 × 4,000, the waiver still applies. So if the lists can grow, add your own size limit to the DAG file (lab 08, section 5).
-#
-# ## Exercise 2: narrow the waiver
-#
-# The command reports nothing for this file. But at each release, every regional manager gets an email about every region.
+# The command reports nothing for the next file. But at each release, every regional manager gets an email about every region.
 # Each manager should get an email only about their own region. The first manager has the first region, and so on.
 #
 # - **`smoke_test` still runs for all 12 combinations,** and the command finds no error with `--max-expand 10`.
@@ -448,6 +494,7 @@ lab.explain("existing_dag", status_of("shop_report"))
 # You know that there are only two shops. The rule knows only that a list from a task can have up to 1,024 items.
 #
 # **A new policy affects every DAG at once.** First make the command pass on the whole DAG folder. Then install the policy, with the same settings.
+# If those settings name a `baseline`, the policy also accepts its findings, so the old DAGs continue to run.
 
 # %% [markdown]
 # ### Marketing's DAG
@@ -482,7 +529,10 @@ print("GET /dags/blast:", lab.rest("GET", "/dags/blast").status_code)
 # `airflow.dag_processing.dagbag:DagBag.bag_dag`, before it stores anything.
 #
 # The policy accepts the same waivers as the command. It ignores warnings, unless its settings have `strict`. It gets one DAG at a time, after the file has been imported.
-# So only the command finds a network request during the import (`top-level-network`, lab 09), or two DAGs with the same id (`duplicate-dag-id`).
+# So only the command finds a network request during the import (`top-level-network`, lab 09), or a fault that involves a second DAG, such as `duplicate-dag-id`.
+#
+# By default the policy applies the rules about pools, sensors and the size of a mapping. It applies a newer rule only if `select` or `extend-select` names it.
+# So an upgrade of the package adds no rule that could stop a DAG.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
@@ -492,7 +542,7 @@ print("GET /dags/blast:", lab.rest("GET", "/dags/blast").status_code)
 # 1. Open the UI's **Home** page. If there is a red **Dag Import Errors** button, choose it.
 # 2. Choose a file to read its error. `AirflowClusterPolicyViolation` means that a policy refused the DAG.
 #
-# The CLI's command for this is `airflow dags list-import-errors`. The second cell below reads the import errors and the list of DAGs from the REST API.
+# The CLI's command for this is `airflow dags list-import-errors`. The second cell below uses the REST API.
 
 # %%
 lab.ui()
@@ -631,13 +681,16 @@ lab.services.configure({})
 # %% [markdown] folded=true
 # # Take to production
 #
-# - **Start with the command, on the whole DAG folder.** Fix or waive each error. Fix the warnings later, and then add `--strict` to the command in CI.
+# - **Adopt the command in one commit,** on the whole DAG folder. Read the errors, write a baseline, and commit it with the settings. Then fix the accepted faults, errors first.
+#   With `--strict`, a new warning also fails.
 # - **Keep the pools file beside the DAGs,** and import it in each deployment. Say in each description where the size comes from.
 # - **Add up the pools of each resource** when you combine pools files, such as those of labs 01 and 07. The command does not do this.
 # - **Run the command in CI,** with the same packages and Airflow settings as production. It uses your `dagbag_import_timeout`, safe mode and `[sensors] default_timeout`.
 #   Airflow's docs describe [other tests for DAGs](https://airflow.apache.org/docs/apache-airflow/stable/best-practices.html#testing-a-dag).
-# - **Read the summary.** It names each file that did not load, even if the file has a waiver. If the file reads a Variable or a Connection, provide it in `AIRFLOW_VAR_…` and `AIRFLOW_CONN_…`.
+# - **Make every file load before you write the baseline.** The summary names each file that did not. If a file reads a Variable or a Connection, give Airflow's export to `--variables` or `--connections`.
+#   The DAG is then checked, and the read is still reported. Replace the passwords before you commit an export.
 # - **Then install the policy,** and alert on import errors (lab 12). An import error is the only sign that the policy refused a DAG.
+#   Give it your settings with `make_policy(config=…)`, and deploy the baseline too. A policy that cannot read its files refuses every DAG.
 #   If a run of such a DAG stops making progress, [dag-triage](../triage/README.md) reports the stale DAG.
 # - **Do not set `strict` in the policy's settings.** A closed pool (0 slots) causes a warning. If you closed a pool in the file, a strict policy would refuse every DAG that uses that pool.
 # - **Waive one task at a time.** Give a specific reason, so that a later reader can tell whether it is still true.
@@ -646,6 +699,7 @@ lab.services.configure({})
 # # pyproject.toml
 # [tool.dag-guardrails]
 # pools = "pools.json"
+# baseline = "baseline.json"
 # max-expand = 500
 # ```
 #
@@ -663,5 +717,5 @@ lab.services.configure({})
 # **How this lab differs from your installation.** The cap of 10 is much too small for real work. This lab copies the package into `config`.
 # You would install it with pip, on every component that reads DAG files.
 #
-# **On Airflow 2,** the same rules and the same policy work on 2.10 and 2.11, and the package's tests run on both. One rule differs, because on Airflow 2
-# `execution_timeout` does limit a deferred sensor.
+# **On Airflow 2,** the command and the policy work on 2.10 and 2.11. The rules follow that version's behaviour: for example, `execution_timeout` does limit a deferred sensor there.
+# Before an upgrade, add `--extend-select changes-on-airflow-3`. It reports DAGs that will still load, but behave differently (lab 13).

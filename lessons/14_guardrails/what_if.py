@@ -26,11 +26,15 @@ for rows, columns in [(2, 3), (3, 4), (5, 10), (10, 20), (10, 100), (100, 100)]:
 
         cell.expand(row=list(range(rows)), column=list(range(columns)))
 """
+SETTINGS = """
+[tool.dag-guardrails]
+select = ["expand-too-large"]
+"""
 
 # %% tags=["headline"]
 result = lab.guardrails.run(
     f"dag-guardrails check dags --max-expand {CAP} --format json",
-    files={"dags/matrices.py": MATRICES},
+    files={"dags/matrices.py": MATRICES, "pyproject.toml": SETTINGS},
 )
 findings = json.loads(result.stdout)["findings"]
 stopped = [each["dag_id"] for each in findings if each["rule"] == "expand-too-large"]
