@@ -51,8 +51,6 @@ def level(starts: Numbers, ends: Numbers, amounts: Numbers) -> Level:
 
 
 class Spread(NamedTuple):
-    """Each figure is a value that really occurred."""
-
     median: float
     p95: float
     longest: float
@@ -61,4 +59,5 @@ class Spread(NamedTuple):
 def spread(values: Numbers) -> Spread | None:
     if not len(values):
         return None
-    return Spread(*map(float, np.percentile(values, [50, 95, 100], method="inverted_cdf")))
+    p95 = np.percentile(values, 95, method="inverted_cdf")
+    return Spread(float(np.median(values)), float(p95), float(values.max()))

@@ -22,7 +22,7 @@ def seconds(value: float) -> str:
     """Exact enough to compare two times."""
     if value < 10:
         return f"{value:.1f} s"
-    if value < 180:
+    if value < 600:
         return f"{value:.0f} s"
     return f"{value / 60:.1f} min" if value < 3 * 3600 else f"{value / 3600:,.1f} h"
 

@@ -1,6 +1,7 @@
 """A document in the terminal."""
 
 import textwrap
+from itertools import pairwise
 
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -12,10 +13,12 @@ from dag_triage.report.terminal import MAX_WIDTH, printable
 
 def write(document: Document, console: Console) -> None:
     width = min(console.width, MAX_WIDTH)
-    for part in document.parts:
+    for before, part in pairwise([None, *document.parts]):
+        # A table has an empty line on each side.
+        if isinstance(part, Heading | Table) or isinstance(before, Table):
+            console.print(end="" if isinstance(before, Heading) else "\n")
         match part:
             case Heading(text):
-                console.print()
                 console.print(Text(printable(text), "bold"), soft_wrap=True)
             case Paragraph(text, important):
                 for line in _wrapped(text, width):

@@ -44,7 +44,7 @@ def document(history: History, usage: Usage, source: Sequence[str]) -> Document:
         return Document("Use of the pools", parts)
     if to_split := [pool.name for pool in usage.pools if pool.split]:
         parts.append(Paragraph(f"Long tasks block short ones in {phrases.names(to_split)}.", True))
-    columns = ["Pool", "Slots", "Peak", "Mean", "Full", "Tries", "Median wait", "95th percentile"]
+    columns = ["Pool", "Slots", "Peak", "Mean", "Full", "Tries", "Median wait", "p95 wait"]
     parts += [
         Table(columns, [_row(pool) for pool in usage.pools]),
         *map(Paragraph, _notes(history, usage)),
@@ -98,10 +98,13 @@ def _row(pool: PoolUsage) -> list[str]:
 
 def _notes(history: History, usage: Usage) -> Iterator[str]:
     yield (
-        "The pools with the most waiting come first. "
-        f"Peak and mean are slots in use, from {phrases.period(usage.start, usage.end)}. The sizes "
-        "are those at the export. If a pool had another size then, pass --past-pool NAME=SLOTS."
+        f"These figures cover {phrases.period(usage.start, usage.end)}. Peak and mean are slots in "
+        "use, and full is the share of that time with no free slot. 95% of the waits were no "
+        "longer than the p95 wait. The sizes are those at the export. If a pool had another size "
+        "then, pass --past-pool NAME=SLOTS."
     )
+    if len(usage.pools) > 1:
+        yield "The pools with the most waiting come first."
     if any(pool.uncertain_tries for pool in usage.pools):
         yield "* Uncertain: some tries were, or may have been, deferred or rescheduled."
     if history.is_airflow_2:
@@ -134,7 +137,7 @@ def _section(pool: PoolUsage, usage: Usage, source: Sequence[str]) -> Iterator[P
         if rest := pool.holders[HOLDERS_SHOWN:]:
             share, tries = sum(e.slot_seconds for e in rest) / total, sum(e.tries for e in rest)
             rows.append([f"{len(rest):,} more", f"{share:.0%}", f"{tries:,}", "", "", ""])
-        columns = ["Held by", "Share", "Tries", "Median time", "Median wait", "95th percentile"]
+        columns = ["Held by", "Share", "Tries", "Median time", "Median wait", "p95 wait"]
         yield Table(columns, rows, [colours.HOLDERS[min(n, DRAWN)] for n in range(len(rows))])
     yield from map(Paragraph, _readings(pool))
 
@@ -170,9 +173,10 @@ def _readings(pool: PoolUsage) -> Iterator[str]:
         yield "The export does not have this pool's size. Pass it with --past-pool."
     elif pool.waits_with_room:
         yield (
-            "Tasks mostly waited while this pool had free slots, so a larger pool would not help. "
-            "Either it was smaller then, or they waited for another limit, such as "
-            "max_active_tasks or parallelism."
+            f"Tasks mostly waited while this pool had free slots. If its size was {pool.peak} "
+            f"then, pass --past-pool {shlex.quote(f'{pool.name}={pool.peak}')}. Otherwise they "
+            "waited for another limit, such as max_active_tasks or parallelism, and a larger pool "
+            "would not help."
         )
     elif (pool.wait_for_pool_share or 0) >= 0.5:
         yield f"For {pool.wait_for_pool_share:.0%} of the waiting, the pool had too few free slots."

@@ -92,7 +92,7 @@ def _pools(found: Forecast) -> Table:
         [name + " (new)" * (old is None), *map(_change, figures(old or new), figures(new))]
         for name, old, new in found.pools
     ]
-    return Table(["Pool", "Slots", "Peak", "Median wait", "95th percentile"], rows)
+    return Table(["Pool", "Slots", "Peak", "Median wait", "p95 wait"], rows)
 
 
 def _change(before: str, after: str) -> str:
@@ -113,18 +113,18 @@ def _dags(runs: Sequence[RunForecast], *, has_change: bool) -> Iterator[Part]:
             for run in by_dag[dag_id]
         )
 
-    rows = []
+    rows, with_longest = [], has_change and len(runs) > len(by_dag)
     for dag_id in sorted(by_dag, key=effect, reverse=True)[:DAGS_SHOWN]:
         own = by_dag[dag_id]
         times = [[r.actual_seconds for r in own], [r.baseline_seconds for r in own]]
         times += [[r.predicted_seconds or 0 for r in own]] * has_change
-        longest = [_change(*(phrases.seconds(max(t)) for t in times[1:]))] if has_change else []
+        longest = [_change(*(phrases.seconds(max(t)) for t in times[1:]))] if with_longest else []
         medians = (phrases.seconds(statistics.median(each)) for each in times)
         rows.append([dag_id, f"{len(own):,}", *medians, *longest])
     more = f" The {DAGS_SHOWN} with the largest difference are shown." * (len(by_dag) > DAGS_SHOWN)
     yield Paragraph(f"The median time to finish a run, for each DAG.{more}")
     columns = ["DAG", "Runs", "Real", "Replayed unchanged"]
-    yield Table(columns + ["Predicted", "Longest run"] * has_change, rows)
+    yield Table(columns + ["Predicted"] * has_change + ["Longest run"] * with_longest, rows)
 
 
 def _sweep(found: Forecast) -> Iterator[Part]:
@@ -137,7 +137,7 @@ def _sweep(found: Forecast) -> Iterator[Part]:
         for pool, seconds in found.sweep
         if seconds and longest
     ]
-    columns = ["Slots", "Peak", "Median wait", "95th percentile", "Median run", "95th percentile"]
+    columns = ["Slots", "Peak", "Median wait", "p95 wait", "Median run", "p95 run"]
     rows = [
         [size(pool.slots), f"{pool.peak:,}", *waits(pool.wait), *waits(seconds)]
         for pool, seconds in found.sweep
