@@ -123,7 +123,7 @@ class Loader:
             definitions=[(dag.dag_id, self._origins.of(dag)) for dag in dags],
             unchecked=[each for each in results if isinstance(each, Unchecked)],
             outlines=outlines,
-            snapshots={d.dag_id: _stability.snapshot(d) for d in dags if _stability.RULE in rules},
+            snapshots=_stability.snapshots(dags) if _stability.RULE in rules else {},
         )
 
     def compare(self, pair: tuple[Outline, Outline, timedelta]) -> _schedules.Mismatch | str | None:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dag_guardrails._findings import Finding, Place, Problem, Unchecked
@@ -15,7 +16,13 @@ _NOT_SET = re.compile(r"<airflow\.utils\.types\.ArgNotSet object at 0x[0-9a-f]+>
 Snapshots = Mapping[str, str | None]
 
 
-def snapshot(dag: Any) -> str | None:
+def snapshots(dags: Sequence[Any]) -> Snapshots:
+    """DAGs with the same id are left out, because their order differs between two parses."""
+    counts = Counter(dag.dag_id for dag in dags)
+    return {dag.dag_id: _snapshot(dag) for dag in dags if counts[dag.dag_id] == 1}
+
+
+def _snapshot(dag: Any) -> str | None:
     from airflow.serialization import serialized_objects
 
     # Airflow 3.2 gave the class its new name.
