@@ -56,7 +56,7 @@ CASES = {
     "work().expand(a=listed('x')(), b=[1])": [],
     "work().expand(a=listed('x')(), b=[1, 2])": [UNBOUNDED],
     "work().expand(a=listed('x')().map(str), b=listed('y')())": [UNBOUNDED],
-    "work(pool='default_pool').expand(a=numbers(15))": [IMPLICIT],
+    "work(pool='default_pool').expand(a=[1, 2])": [IMPLICIT, UNCAPPED],
     "work(pool='default_pool').expand(a=numbers(16))": [IMPLICIT, UNCAPPED],
     "work(pool='default_pool').expand(a=listed('x')())": [IMPLICIT, UNCAPPED],
     "group(lambda a: work(pool='default_pool')(a)).expand(a=numbers(16))": [IMPLICIT, UNCAPPED],

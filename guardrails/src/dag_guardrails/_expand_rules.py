@@ -19,12 +19,12 @@ class Length(NamedTuple):
 def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
     axes = _axes(task)
     total, known = _product(axes)
-    if "uncapped-mapping" in settings.rules and _has_no_cap(task, total):
+    if total > 1 and "uncapped-mapping" in settings.rules and _has_no_cap(task):
         yield Problem(
             "uncapped-mapping",
-            "The task is mapped, and has no pool and no cap. So its instances start together, as "
-            "far as the DAG's max_active_tasks allows, and other DAGs can be left with no worker "
-            "process. Put it in a pool, or set max_active_tis_per_dag.",
+            "The task is mapped, and has no pool and no cap. So its instances start together, in "
+            "every active run, and only Airflow's general limits apply to their load. Put it in a "
+            "pool, or set max_active_tis_per_dag.",
             "warning",
         )
     if total <= settings.max_expand:
@@ -49,14 +49,13 @@ def problems(task: _tasks.Task, settings: Settings) -> Iterator[Problem]:
         )
 
 
-def _has_no_cap(task: _tasks.Task, most: int) -> bool:
-    """A list that is too short to reach the DAG's own limit is itself a cap."""
+def _has_no_cap(task: _tasks.Task) -> bool:
+    """A short list is no cap, because the instances of several runs add up."""
     from airflow.configuration import conf
 
     caps = ("max_active_tis_per_dag", "max_active_tis_per_dagrun")
     return (
-        most >= max(2, task.dag.max_active_tasks)
-        and task.pool == DEFAULT_POOL
+        task.pool == DEFAULT_POOL
         and _tasks.does_work(task)
         and not any(_tasks.setting(task, name) for name in caps)
         and task.dag.max_active_tasks >= conf.getint("core", "max_active_tasks_per_dag")
