@@ -199,8 +199,8 @@ EXERCISES = [
         procedure=exactly_once,
         minutes=10,
         hints=(
-            "Fix one finding at a time. Which argument decides whether past days get runs? Which "
-            "timetable gives a run the day before as its interval? See sections 2 and 3.",
+            "The check shows one fault at a time. Which argument decides whether past days get "
+            "runs? Which timetable gives a run the day before? See sections 2 and 3.",
             "`BETWEEN` includes both ends, so two runs load the payment at midnight. And a run "
             "that only inserts will add its rows again when it is cleared.",
             'Set `catchup=True` and `schedule=CronDataIntervalTimetable("0 0 * * *", '

@@ -10,7 +10,7 @@
 # |---|---|
 # | `run_after` | The time at which the run is **due**. It does not start earlier. |
 # | **Data interval** | The period that the run should process, from `data_interval_start` to `data_interval_end`. |
-# | **Logical date** | The date that identifies the run. A DAG can have only one run at each logical date. `ds` is its day, as text. |
+# | **Logical date** | The date that identifies the run. A DAG can have only one run at each logical date. The template variable `ds` is its day, such as `2026-01-31`. |
 #
 # A **timetable** calculates these dates. Airflow turns the DAG's `schedule` into a timetable.
 #
@@ -21,7 +21,7 @@
 # - change the timetable of a DAG that already has runs, and trigger runs by hand;
 # - port a load so that it copies each payment exactly once.
 #
-# **Going further: 20 minutes.** The two nights when the clocks change, two settings, and what a long catch-up does to other DAGs.
+# **Going further: 20 minutes.** The two nights when the clocks change, what many old runs do to other DAGs, and settings that are easy to get wrong.
 #
 # The table `payments` has one row at each full hour, so a day has 24 rows. The DAGs copy rows to `loaded_payments`. Their dates are in the past, so you never wait for
 # midnight. Times are in UTC, unless the text names a time zone. Every section needs the next three cells.
@@ -110,7 +110,7 @@ lab.empty_loaded_payments()
 
 # %% [markdown]
 # Copperpot's loads choose their rows in two ways, so this DAG has two tasks. `by_interval` uses the data interval, and `by_ds` uses `ds`.
-# Both versions create the runs as soon as you save the DAG.
+# Both versions create the runs as soon as you save the DAG. `catchup=True` asks for runs for past dates, and section 2 tests it.
 
 # %%
 lab.predict("rows_by_interval")
@@ -158,7 +158,7 @@ lab.explain("rows_by_interval", len(loads["3.3, by_interval, due 2 March"][1]))
 lab.explain("day_by_ds", day(min(loads["3.3, by_ds, due 2 March"][1])))
 
 # %% [markdown] explains="day_by_ds"
-# Compare the lines that are due on 2 March. On 2.11, both tasks loaded the day before. On 3.3, `by_interval` loaded nothing, and `by_ds` loaded a day that had only just begun.
+# In the plot, compare the runs that are due on 2 March. On 2.11, both tasks loaded the day before. On 3.3, `by_interval` loaded nothing, and `by_ds` loaded a day that had only just begun.
 #
 # **The rows of `by_ds` on 3.3 exist only because these dates are in the past.** On the real night, nobody has made those payments yet. So `by_ds` would find almost nothing, and no later run would
 # load that day. A test with past dates hides this fault.
@@ -171,8 +171,8 @@ lab.explain("day_by_ds", day(min(loads["3.3, by_ds, due 2 March"][1])))
 # The versions turn a cron string into different [timetables](https://airflow.apache.org/docs/apache-airflow/stable/authoring-and-scheduling/timetable.html). Presets such as `@daily` are cron strings too.
 # The choice is made in `airflow.sdk.definitions.dag:_create_timetable`.
 #
-# With both timetables, the logical date of a scheduled run is the start of its interval. On both versions, the first logical date is `start_date`. So on 2.11, the first run was due
-# one day after `start_date`.
+# With both timetables, the logical date of a scheduled run is the start of its interval. On both versions, this DAG's first logical date is `start_date`, and its last is `end_date`.
+# So on 2.11, the first run was due one day after `start_date`, and the last run one day after `end_date`.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
@@ -197,6 +197,7 @@ lab.ui()
 
 # %% helper=true
 # Helper: defines first_runs(), which waits until the scheduler creates no more runs. Run it. You need not read it.
+SECTION_BEGAN = pd.Timestamp.now("UTC")
 NO_RUN_IS_DUE = {
     "3.3": ("airflow", "exceeds_max_non_backfill OR next_dagrun_create_after > now()"),
     "2.11": ("airflow2", "coalesce(next_dagrun_create_after > now(), true)"),
@@ -214,7 +215,9 @@ def first_runs(dag_id, version="3.3"):
     )
     runs = runs_of(dag_id, version)
     first = runs.logical_date.min()
-    recent = pd.Timestamp.now("UTC") - first < pd.Timedelta(hours=25)
+    # If midnight passes during this section, it adds a run. That is not one of the first runs.
+    runs = runs[(runs.logical_date == first) | (runs.run_after <= SECTION_BEGAN)]
+    recent = SECTION_BEGAN - first < pd.Timedelta(days=1)
     return {"runs": len(runs), "first logical date": "last midnight" if recent else day(first)}
 
 
@@ -259,7 +262,7 @@ lab.explain("runs_by_default", f"{on_2} and {on_3}")
 # Each default has a risk:
 #
 # - **With catch-up,** a new or renamed DAG with an old `start_date` makes hundreds of runs. By default, 16 of them are active at once.
-# - **Without catch-up,** the scheduler skips to the latest scheduled time. So after a pause of three nights, only the last night gets a run, and nothing fails.
+# - **Without catch-up,** the scheduler skips to the latest scheduled time. So if you pause a DAG for three nights (not run here), only the last night gets a run, and nothing fails.
 #
 # So set `catchup` in every scheduled DAG. A DAG that loads one day in each run needs `True`. A DAG that replaces a whole table needs `False`.
 
@@ -275,7 +278,8 @@ lab.services.configure({})  # stops Airflow 2, which the other sections do not n
 # - `CronDataIntervalTimetable("0 0 * * *", timezone="UTC")`. The interval goes from one scheduled time to the next.
 # - `CronTriggerTimetable("0 0 * * *", timezone="UTC", interval=timedelta(days=1))`. The interval has a fixed length, and ends when the run is due.
 #
-# Your DAG already has runs, so test the change on such a DAG. The helper saves two copies of the faulty load, `fix_a` and `fix_b`. Each has the cron string, and runs on 1 and 2 March.
+# In production, you make this change to a DAG that already has runs. So the helper saves two copies of the load `by_interval`, as the DAGs `fix_a` and `fix_b`.
+# Each still has the cron string, and gets the runs that are due on 1 and 2 March.
 
 # %% helper=true
 # Helper: saves fix_a and fix_b, and waits for their runs. Run it. You need not read it.
@@ -299,8 +303,8 @@ for dag_id in ("fix_a", "fix_b"):
 lab.attach("fix_a", "fix_b").wait()
 
 # %% [markdown]
-# Imagine that it is the morning of 2 March, and you deploy the first fix. The later `end_date` lets the next nights pass. The experiment also clears the run of 2 March, so that
-# it runs again with the new file.
+# Imagine that it is the morning of 2 March, and you give `fix_a` the first of these timetables. The file also gets a later `end_date`, so that you can see the runs of the next nights.
+# The experiment then **clears** the run that was due on 2 March: Airflow runs its task again, with the new file.
 
 # %%
 lab.predict("next_run_after_the_fix")
@@ -344,13 +348,13 @@ lab.explain("next_run_after_the_fix", day(runs.run_after[2]))
 #
 # - **No run loads 2 March.** That run would have the logical date 2 March, which the last faulty run already has. So
 #   `airflow.timetables.interval:CronDataIntervalTimetable.next_dagrun_info` goes on to the next interval.
-# - **The cleared run loaded nothing again.** Airflow stores a run's dates when it creates the run. Clearing does not calculate them again.
+# - **No run loads 1 March.** The cleared run should have loaded it, but its interval is still empty. Airflow stores a run's dates when it creates the run. Clearing does not calculate them again.
 
 # %% [markdown]
 # ### Load the missing days
 #
-# A **backfill** creates runs for a range of past logical dates. Lab 17 covers it. If a date already has a run, a backfill can only clear that run. So the next cell first deletes the faulty
-# runs. You can do both in the UI too.
+# A **backfill** creates runs for a range of past logical dates. Lab 17 covers it. If a date already has a run, a backfill cannot create another. It can only clear the existing run.
+# So the next cell first deletes the two faulty runs, and then starts a backfill for their dates. You can do both in the UI too.
 
 # %% anchor="delete-then-backfill"
 faulty = runs_of("fix_a").query("data_interval_start == data_interval_end")
@@ -371,7 +375,7 @@ lab.sql(query, database="analytics")
 # %% [markdown]
 # ### The second fix, in the scheduler's log
 #
-# Now deploy the other fix to `fix_b`. The cell after it reads the scheduler's log, which is also in `./labctl logs scheduler`.
+# Now give `fix_b` the second timetable. Then read the scheduler's log, and look at the DAG's runs. In a terminal, `./labctl logs scheduler` shows the same log.
 
 # %%
 # %%dag fix_b --using BY_INTERVAL
@@ -409,10 +413,10 @@ print("the next logical date:", lab.rest("GET", "/dags/fix_b").json()["next_dagr
 show(runs_of("fix_b")[[*DATES, "state"]])
 
 # %% [markdown] folded=true
-# `fix_b` gets no more runs. Its next run is due on 3 March, and would have the logical date 2 March. That date is taken, so
-# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._create_dag_runs` skips the run. Then it calculates the same run again, in every loop. No run fails, so no alert for failures fires.
+# `fix_b` gets no more runs. Its next run is due on 3 March, and would have the logical date 2 March. The last faulty run already has that date, so
+# `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._create_dag_runs` skips the run. Then it calculates the same run again, in every loop. No run fails, so an alert on failed runs does not tell you.
 #
-# So prefer `CronDataIntervalTimetable` for a load. Exercise 2 shows two more problems of a fixed `interval`.
+# So prefer `CronDataIntervalTimetable` for a load.
 
 # %%
 lab.dag_folder.delete("fix_b")  # ends the warnings
@@ -420,7 +424,7 @@ lab.dag_folder.delete("fix_b")  # ends the warnings
 # %% [markdown]
 # ## 4. Runs that you trigger by hand
 #
-# You want to load the missing payments of one day, 10 March. `by_hand` has the fixed timetable, and loads its data interval. It has no scheduled runs, because it does not catch up and its
+# You want to load the missing payments of one day, 10 March. `by_hand` has a `CronDataIntervalTimetable`, and loads its data interval. It has no scheduled runs, because it does not catch up and its
 # `end_date` has passed.
 
 # %% helper=true
@@ -468,7 +472,8 @@ with DAG(
     )
 
 # %% [markdown]
-# The experiment triggers four runs: three through the REST API, and one with the CLI. Their logical dates differ by an hour, because each must be unique.
+# The experiment triggers four runs: three through the REST API, and one with the CLI. The first has no logical date. The other three have logical dates on 10 March,
+# an hour apart, because each must be unique.
 
 # %%
 lab.predict("interval_of_a_manual_run")
@@ -498,18 +503,18 @@ lab.explain("interval_of_a_manual_run", table.set_index("run_id")["day in the in
 # - **`no_date`** has no interval and no `ds`, so its template fails. On Airflow 3, a manual run has a logical date only if you give one.
 # - **`rest_date`** got 9 March, although its `ds` is 10 March. See `airflow.timetables.interval:CronDataIntervalTimetable.infer_manual_data_interval`.
 # - **`cli_date`** got yesterday. In 3.3.2, the CLI calculates the interval from the current time, and not from the logical date.
-# - **`rest_interval`** is right. To load one day by hand, give both ends of the interval.
+# - **`rest_interval`** is right. To load one day by hand, give a logical date and both ends of the interval. The CLI has no option for the interval.
 #
 # **On Airflow 2** (not run here), every run has a logical date. If you give none, it is the time of the trigger. So `no_date` would succeed there, and load yesterday again.
 
 # %% [markdown]
 # ## Exercise 1: each payment exactly once
 #
-# This load comes from Airflow 2. Only its imports have been ported. It also has two faults that it already had there. **Fix the DAG.**
+# This load comes from Airflow 2. Only its imports have been ported, so its schedule does not work as it did there. Its SQL also has two faults, which it had on Airflow 2 too. **Fix the DAG.**
 #
 # - **Runs are due at 00:00 UTC on 2, 3 and 4 March,** and no later. A run on 1 March is allowed if it loads nothing. You may change `start_date` and `end_date`.
 # - **Each of the three runs loads the day before,** from 00:00 to just before the next 00:00. It writes its `run_id` in `loaded_by`.
-# - **A run can be repeated.** The check deletes some rows of 2 March, as if that load had been interrupted, and clears its run. Then each payment must again be there exactly once.
+# - **A run can be repeated.** The check deletes some rows of 2 March, as if that load had been interrupted, and clears the run that loaded them. Then each payment must again be there exactly once.
 #
 # The check deletes the DAG's earlier runs and empties `loaded_payments`. Keep `is_paused_upon_creation`: the check unpauses the DAG. `sql` can hold several statements, with
 # semicolons between them. They run in one transaction.
@@ -591,7 +596,7 @@ lab.check("exactly_once")
 #
 # Copperpot's finance team works in Berlin, which has daylight saving time. On 29 March 2026, the clocks there go from 02:00 to 03:00. On 25 October, they go from 03:00 back to 02:00.
 #
-# A cron string uses the time zone of `start_date`. A timetable that you create yourself uses its `timezone` argument. This file makes three DAGs for each of the two weekends.
+# A cron string uses the time zone of `start_date`. A timetable that you create yourself uses its `timezone` argument. The DAG file below tries three schedules on each of the two weekends.
 
 # %%
 lab.dag_folder.delete("spring_cron")  # and the other DAGs of its file
@@ -642,7 +647,7 @@ lab.explain("missing_half_past_two", " and ".join(on_sunday) or "no run")
 # %% [markdown]
 # ### How long is a day?
 #
-# The third schedule gives each run one day in Berlin. Look at the length of each interval, and compare the day with the `ds` that a task would get.
+# The third schedule, `days`, gives each run one day in Berlin. Look at the length of each interval, and compare the day with the `ds` that a task would get.
 
 # %% anchor="local-days"
 runs = pd.concat([runs_of("spring_days"), runs_of("autumn_days")])
@@ -665,7 +670,7 @@ pd.DataFrame(
 #
 # Finance wants its payments by the day in Berlin. This DAG has worked all summer. After the last weekend of October, the totals are wrong. **Fix the DAG.**
 #
-# - **Runs are due at 00:00 in Berlin on 25, 26 and 27 October,** and no later. A run on 24 October is allowed if it loads nothing.
+# - **Runs are due at 00:00 in Berlin on 25, 26 and 27 October,** and no later. A run on 24 October is allowed if it loads nothing. You may change `start_date` and `end_date`.
 # - **Each of the three runs loads the whole day before,** as the clocks in Berlin define it. It writes its `run_id` in `loaded_by`.
 
 # %% starter="local_day"
@@ -751,7 +756,7 @@ lab.check("local_day")
 # ## 6. A catch-up beside another DAG
 #
 # `history` catches up six days, four at a time. `tonight` has one run, with a later logical date. Their tasks have the same priority, and share a pool.
-# The pool stays closed until five tasks wait for it: four of `history`, and the one of `tonight`. Then it gets one slot.
+# The pool has no slots until five tasks wait for it: four from `history`, and one from `tonight`. Then it gets one slot.
 
 # %%
 lab.dag_folder.delete("history", "tonight")
@@ -802,7 +807,7 @@ lab.explain("place_of_tonight", place)
 #
 # Two settings of the scheduler matter when many DAGs catch up together. This lab does not test them, so the following comes from Airflow's source.
 #
-# - `max_dagruns_to_create_per_loop`, by default 10: in each loop, that many DAGs get one new run. The DAGs that are furthest behind go first. A DAG that has reached `max_active_runs` is left out.
+# - `max_dagruns_to_create_per_loop`, by default 10: in each loop, that many DAGs get one new run. The DAGs whose next run has been due for the longest time go first. A DAG that has reached `max_active_runs` is left out.
 # - `max_dagruns_per_loop_to_schedule`, by default 20: each loop examines that many running runs, in turn. So hundreds of running runs make every DAG slower.
 #
 # A small `max_active_runs` helps with both.
@@ -811,9 +816,10 @@ lab.explain("place_of_tonight", place)
 # ## 7. Settings that may have no effect
 #
 # Two settings are meant to restore the timetables of Airflow 2 for all DAGs: `create_cron_data_intervals` for cron strings, and `create_delta_data_intervals` for a `timedelta`.
-# The experiment gives each in turn to the DAG processor, and asks which timetables Airflow stored. It also empties the DAG folder.
+# The experiment empties the DAG folder, and saves two DAGs: one with a cron string, and one with a `timedelta`. It turns on one setting at a time in the DAG processor.
+# The table shows which timetables Airflow stored, with one column for each setting.
 #
-# Both DAGs also have `catchup` in `default_args`, where many real DAGs have it.
+# The two DAGs also have `catchup` in `default_args`, as many real DAGs do. The cell after the table shows whether they catch up.
 
 # %%
 SOURCE = """
@@ -859,12 +865,14 @@ print("runs:", len(runs_of("with_cron")))
 # 3. **Choose rows with `>= data_interval_start` and `< data_interval_end`.** Delete the same interval first, in the same transaction.
 # 4. **Make an empty load fail,** if a day without rows is impossible. A green run shows only that no task raised an error.
 # 5. **After you change a schedule, look at the next run,** and count the rows of each day around the change. Delete runs that have a wrong interval, and then backfill their dates.
-# 6. **When you trigger a load by hand, give both ends of its interval.**
-# 7. **Schedule in UTC,** unless the business needs local days. Then use a cron timetable with a time zone, and never a `timedelta`.
+# 6. **When you trigger a load by hand, give a logical date and both ends of its interval.**
+# 7. **Schedule in UTC,** unless the business needs local days. Then use `CronDataIntervalTimetable` with a time zone, and never a `timedelta`.
 #
 # **How this lab differs from your installation.** All the payments exist before the runs start, and none arrives late. A real load often waits an hour or more for late rows. The nights
-# pass in seconds, and `end_date` stands for today. The two versions have separate databases, but a real upgrade keeps the old runs. There, the change of timetable leaves one logical date without a run. New DAGs are not paused here, but by default Airflow pauses them, and their catch-up
-# begins when someone unpauses them.
+# pass in seconds, and the runs stop at `end_date`. A real DAG usually has no `end_date`.
+#
+# The two versions have separate databases here. A real upgrade (not run here) keeps the old runs. If the timetable changes with the upgrade, expect one logical date without a run.
+# New DAGs are not paused here. By default, Airflow pauses them, and their catch-up begins when someone unpauses them.
 
 # %% [markdown]
 # The last cell restores the services.
