@@ -27,14 +27,14 @@ _FAIL_AIRFLOW2_RUNS = """
                     'up_for_reschedule')
       AND (%(all)s OR dag_id || '/' || run_id = ANY(%(runs)s))"""
 # Airflow leaves a run unfinished until its teardown tasks have run. In a paused DAG they never do.
-_END_WITH_TEARDOWNS = """
-    WITH run AS (
-        UPDATE dag_run SET state = 'failed', end_date = now()
-        WHERE (dag_id, run_id) = (%(dag)s, %(run)s) AND state IN ('queued', 'running'))
-    UPDATE task_instance SET state = 'skipped', end_date = now()
-    WHERE (dag_id, run_id) = (%(dag)s, %(run)s)
-      AND coalesce(state, '') NOT IN (
-          'success', 'failed', 'skipped', 'upstream_failed', 'removed')"""
+# Two transactions, because the scheduler locks a run and then its tasks, which could deadlock.
+_END_WITH_TEARDOWNS = (
+    """UPDATE dag_run SET state = 'failed', end_date = now()
+       WHERE (dag_id, run_id) = (%s, %s) AND state IN ('queued', 'running')""",
+    """UPDATE task_instance SET state = 'skipped', end_date = now()
+       WHERE (dag_id, run_id) = (%s, %s) AND coalesce(state, '') NOT IN (
+           'success', 'failed', 'skipped', 'upstream_failed', 'removed')""",
+)
 # A task can start just as its run is failed, so this looks at tasks as well as runs.
 _UNSTOPPED = """
     SELECT dag_id, run_id, run_type = 'scheduled' AND queued_at > %s AS scheduled_meanwhile
@@ -94,7 +94,8 @@ def fail_runs(clients: Clients, only: Collection[RunKey] | None = None) -> None:
             body = {"state": "failed"}
             answer = clients.airflow.send("PATCH", path, json=body, timeout=PATCH_SECONDS)
             if answer.is_success and answer.json()["state"] != "failed":
-                clients.metadata.write(_END_WITH_TEARDOWNS, {"dag": dag_id, "run": run_id})
+                for statement in _END_WITH_TEARDOWNS:
+                    clients.metadata.write(statement, [dag_id, run_id])
         if on_celery and alone and runs:
             broker.purge(clients)
         if only is None:
