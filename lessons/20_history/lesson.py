@@ -30,6 +30,7 @@ lab = labkit.start("history")
 # %% [markdown]
 # `lab.triage` runs a dag-triage command with only Airflow's address and a Viewer's login. The command's files are in the folder `workbook/history`.
 # The helpers below create the other team's DAGs, start their runs and draw plots. They diagnose nothing.
+# `triage` prints a command's output. `as_json` and `forecast` add `--format json`, and return the data.
 
 # %% helper=true
 # Helper: defines the other team's DAGs, and the functions that run them. Run it. You need not read it.
@@ -93,12 +94,12 @@ with DAG("dashboard"):
 
     refresh.expand(chart=["sales", "stock", "returns", "visits"])
 """
-exported = set()
+first_nights = []
 
 
-def start_runs(*dag_ids, logical_date=None):
+def start_runs(*dag_ids, run_id=None, date=None):
     for dag_id in dag_ids:
-        body = {"logical_date": logical_date}
+        body = {"dag_run_id": run_id, "logical_date": date}
         lab.rest("POST", f"/dags/{dag_id}/dagRuns", json=body).raise_for_status()
 
 
@@ -116,11 +117,12 @@ def monday_morning():
     for name, (slots, description) in MONDAY_POOLS.items():
         lab.pools.set(name, slots, description=description)
     lab.dag("orders_load", MONDAY)
-    start_runs("orders_load", "finance_report", "newsletter", logical_date="2026-03-02T00:00:00Z")
-    [run] = lab.rest("GET", "/dags/finance_report/dagRuns").json()["dag_runs"]
-    log = f"/dags/finance_report/dagRuns/{run['dag_run_id']}/taskInstances/wait_for_orders/logs/1"
+    start_runs(
+        "orders_load", "finance_report", "newsletter", run_id="monday", date="2026-03-02T00:00Z"
+    )
+    log = "/dags/finance_report/dagRuns/monday/taskInstances/wait_for_orders/logs/1"
     lab.watch(lambda: {"log": lab.rest("GET", log).text}, until=lambda r: "Poking for" in r["log"])
-    start_runs("weekly_figures")
+    start_runs("weekly_figures", run_id="monday")
     wait_until("""SELECT count(*) FILTER (WHERE state = 'scheduled') = 3
                   AND count(*) FILTER (WHERE state = 'running') = 2 FROM task_instance""")
 
@@ -134,8 +136,9 @@ def run_night():
     # An interrupted cell can have left runs behind.
     wait_until("SELECT count(*) = 0 FROM dag_run WHERE end_date IS NULL")
     began = lab.sql("SELECT now()").iat[0, 0].isoformat()
-    start_runs("rebuild", "stock_sync")
-    wait_until(f"SELECT count(*) > 0 FROM task_instance WHERE dag_id = 'rebuild' AND start_date > '{began}'")  # fmt: skip
+    start_runs("stock_sync", "rebuild")
+    wait_until(f"""SELECT count(*) > 0 FROM task_instance
+                   WHERE dag_id = 'rebuild' AND queued_dttm > '{began}'""")
     start_runs("dashboard")
     wait_for_runs("rebuild", "stock_sync", "dashboard")
     return began
@@ -148,18 +151,18 @@ def first_night():
     lab.dag("rebuild", NIGHT)
     lab.dag("dashboard", DASHBOARD)
     began = run_night()
-    exported.add("night1.jsonl")
+    first_nights.append(began)
     return began
 
 
 def need_first_night():
     """Does the work of section 2, if you skipped it."""
-    if not (exported and (lab.triage_folder / "night1.jsonl").exists()):
+    if not (first_nights and (lab.triage_folder / "night1.jsonl").exists()):
         triage(f"dag-triage export --since {first_night()} --output night1.jsonl")
 
 
 # %% helper=true
-# Helper: defines triage(), as_json(), show_plots() and compare(). Run it. You need not read it.
+# Helper: defines triage(), as_json(), forecast(), show_plots() and compare(). Run it. You need not read it.
 import re
 
 import matplotlib.pyplot as plt
@@ -175,6 +178,17 @@ def as_json(command):
     if finished.returncode == 2:
         raise labkit.LabError(finished.stdout)
     return json.loads(finished.stdout)
+
+
+def forecast(options):
+    """A replay of the first night, as JSON."""
+    result = as_json(f"dag-triage replay night1.jsonl {options}")
+    if result["refused"]:
+        raise labkit.LabError(
+            f"replay refused to predict: its baseline's error is {result['baseline']['error']:.0%}. "
+            "Your machine may have been busy during the night. Run section 2 again."
+        )
+    return result
 
 
 def show_plots(page, heading):
@@ -234,7 +248,7 @@ lab.explain("stuck_runs", len(stuck))
 # `weekly_figures` and `newsletter` look the same in Airflow's UI: each has a `scheduled` task and a full pool. The difference is the task that holds the slot.
 # `send` will end. The sensor will not, because it waits for a task that cannot start.
 #
-# Read the report from its end. *Start here* names the root cause. A larger pool `reports` would close the ticket, but the orders would still not be loaded.
+# Read the report from its end. The section START HERE names the root cause. A larger pool `reports` would close the ticket, but the orders would still not be loaded.
 
 # %% [markdown]
 # ### Confirm it with Airflow's own tools
@@ -293,7 +307,7 @@ to_split = sorted(pool["name"] for pool in pools if pool["split"])
 lab.explain("pool_to_split", " and ".join(to_split) or "neither")
 
 # %% [markdown] explains="pool_to_split"
-# In each plot, the upper part shows who held the slots, and the lower part shows how many tasks waited. Both pools were full, and tasks waited in both.
+# In each plot, the upper part shows who held the slots, and the lower part shows how many tasks waited. The time axis shows the seconds of the clock. Both pools were full, and tasks waited in both.
 #
 # In `warehouse`, compare *Median time* with *Median wait* for `dashboard.refresh`. It waited many times longer than it ran, while long tasks held every slot.
 # One reserved slot would remove most of that wait. In `api_inventory`, all tasks are equally long. A split would only change which of them waits.
@@ -323,7 +337,7 @@ lab.predict("cost_of_the_split")
 triage(f"dag-triage replay night1.jsonl {SPLIT}")
 
 # %%
-runs = pd.DataFrame(as_json(f"dag-triage replay night1.jsonl {SPLIT}")["runs"]).set_index("dag_id")
+runs = pd.DataFrame(forecast(SPLIT)["runs"]).set_index("dag_id")
 change = runs.predicted_seconds["rebuild"] / runs.baseline_seconds["rebuild"]
 lab.explain("cost_of_the_split", "later" if change > 1.05 else "not later")
 
@@ -343,13 +357,13 @@ lab.explain("cost_of_the_split", "later" if change > 1.05 else "not later")
 lab.predict("third_slot")
 
 # %% tags=["nbval-ignore-output"] anchor="sweep"
-SWEEP = "dag-triage replay night1.jsonl --sweep api_inventory=1,2,3,4,5,6 --html sweep.html"
-sweep = {size["slots"]: size["run_seconds"]["median"] for size in as_json(SWEEP)["sweep"]}
-print("seconds for each size:", {slots: round(seconds) for slots, seconds in sweep.items()})
+SWEEP = "--sweep api_inventory=1,2,3,4,5,6"
+triage(f"dag-triage replay night1.jsonl {SWEEP} --html sweep.html")
 show_plots("sweep.html", "Other sizes of api_inventory")
 
 # %%
-lab.explain("third_slot", "sooner" if sweep[3] < 0.75 * sweep[2] else "the same")
+seconds = {size["slots"]: size["run_seconds"]["median"] for size in forecast(SWEEP)["sweep"]}
+lab.explain("third_slot", seconds[3])
 
 # %% [markdown] explains="third_slot"
 # The right plot shows steps, not a smooth curve. With 3 slots, the fourth lookup still waits for one of the first three. With 4 slots no lookup waits, and the predicted
@@ -365,8 +379,7 @@ lab.explain("third_slot", "sooner" if sweep[3] < 0.75 * sweep[2] else "the same"
 need_first_night()
 CHANGES = """--move dashboard:refresh=warehouse_short
              --pool warehouse_short=1 --pool warehouse=3 --pool api_inventory=4"""
-prediction = as_json(f"dag-triage replay night1.jsonl {CHANGES}")
-print("refused to predict:", prediction["refused"])
+prediction = forecast(CHANGES)
 
 new_pools = {
     "warehouse": {"slots": 3, "description": "Long queries. The warehouse allows 4 in all."},
@@ -412,12 +425,11 @@ compare(times)
 print(f"The baseline's error was {prediction['baseline']['error']:.1%}.")
 
 # %%
-stock_sync = times.loc["stock_sync"]
-ratio = stock_sync["second night"] / stock_sync["first night"]
-lab.explain("real_gain", "half" if ratio < 0.67 else "the same" if ratio < 1.5 else "twice")
+lab.explain("real_gain", times.loc["stock_sync", "second night"])
 
 # %% [markdown] explains="real_gain" assumes=["API_WORKERS"]
-# For `rebuild` and `dashboard`, the prediction is close. Their tasks took about as long as on the first night. For `stock_sync` it is wrong, although the baseline's error was small.
+# For `rebuild` and `dashboard`, the prediction is close. Their tasks took about as long as on the first night, unless your machine was busy and their start-up varied.
+# For `stock_sync` the prediction is wrong, although the baseline's error was small.
 #
 # **`replay` keeps the duration of each task fixed.** But the API was *saturated*: two calls already kept both API workers busy. With four calls at once, each call ran
 # at half speed. Four calls need 4 × 14 = 56 s of work, so two API workers need 28 s, with any larger pool.
