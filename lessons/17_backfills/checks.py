@@ -342,8 +342,8 @@ EXERCISES = [
         procedure=restart_the_days,
         minutes=6,
         hints=(
-            "The run for 3 March is the one run that the DAG allows. Which runs does the DAG's "
-            "`max_active_runs` not count? See section 1.",
+            "The DAG allows one running run, and that is the run for 3 March. So a cleared run "
+            "cannot start. Which runs does the DAG's `max_active_runs` not count? See section 1.",
             "Create a backfill that includes 2 March. Section 3 shows the request, and the option "
             "that includes a failed day.",
             'Send `POST /backfills {"dag_id": "sales_to_date", "from_date": "2026-03-02", '

@@ -77,7 +77,7 @@ def draw_waits(queries, *, deadline, title):
 #
 # This DAG merges one day's payments into the warehouse. Its author set `max_active_runs=1`, because two merges into the same table must not overlap.
 #
-# Each section first deletes its DAG, with its runs and backfills. So to repeat an experiment, run its section from the first cell.
+# To repeat an experiment, run its section from the first cell. That cell deletes the DAG, with its runs and backfills.
 
 # %%
 lab.dag_folder.delete("one_at_a_time")
@@ -137,6 +137,7 @@ lab.ui()
 # ![Airflow's form for a backfill has a date range, three choices of reprocess behavior, and a field for Max Active Runs.](../lessons/17_backfills/images/backfill_form.png)
 #
 # The form proposes 1 for **Max Active Runs**. So the same dates can put a very different load on the warehouse, depending on the tool that you use.
+# Section 3 explains **Reprocess Behavior**. The choice in the picture is only an example.
 
 # %% [markdown]
 # The form sends `POST /backfills` to the REST API. The rest of this lab sends that request directly. The next cell tries to create a second backfill, for other dates.
@@ -183,7 +184,7 @@ with DAG(
     )
 
 # %% [markdown]
-# The experiment creates a backfill with the default options. Tonight's run starts just after the first two merges of the backfill.
+# The experiment creates a backfill with the default options. When its first two merges have started, the experiment triggers tonight's run.
 
 # %%
 lab.predict("tonight_ends")
@@ -206,8 +207,8 @@ draw_waits(merges, deadline=25, title=f"Tonight's merge ended at minute {tonight
 lab.explain("tonight_ends", tonight)
 
 # %% [markdown] explains="tonight_ends"
-# Airflow's form says that a backfill's runs are ordered after other runs. That is true when the scheduler chooses which **runs** to start and to examine.
-# A pool's slots go to **tasks**, and that query does not look at the type of the run:
+# The form in section 1 says that a backfill's runs are ordered after other runs. That is true when the scheduler chooses which **runs** to start and to examine.
+# But a pool's slots go to **tasks**. When the scheduler chooses tasks, it does not look at the type of their run:
 # see `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._executable_task_instances_to_queued`.
 #
 # ![The runs of a backfill and tonight's run pass two separate limits. Their tasks then wait in one queue for the pool, sorted by priority and then by logical date.](../lessons/17_backfills/images/two_limits.svg)
@@ -215,8 +216,8 @@ lab.explain("tonight_ends", tonight)
 # A higher `priority_weight` on `merge` does not help, because the backfill runs the same task with the same weight. It does help the tasks of **other** DAGs
 # that share the pool.
 #
-# A longer backfill starts another run whenever one ends, and that run also has an older date. So by arithmetic, 30 days in 2 slots would delay tonight's
-# merge by 150 minutes.
+# A longer backfill starts another run whenever one ends, and that run is also older than tonight's. So 30 days would delay tonight's
+# merge by 30 ÷ 2 × 10 = 150 minutes. That number is calculated, not measured.
 
 # %% [markdown]
 # ## 3. Days that already have a run
@@ -251,7 +252,7 @@ def copy_payments():
 copy_payments()
 
 # %% [markdown]
-# The experiment runs 1 and 2 March. 3 March has no run. Then it asks Airflow which of the three days a backfill would run. A **dry run** answers that, and changes nothing.
+# The experiment runs the DAG for 1 and 2 March, but not for 3 March. Then it asks Airflow which of the three days a backfill would run. This request is a **dry run**: it changes nothing.
 
 # %%
 lab.predict("days_by_default")
@@ -276,7 +277,7 @@ lab.explain("days_by_default", len(would_run()))
 # %% [markdown] explains="days_by_default"
 # | `reprocess_behavior` | In the UI | Runs a day that has |
 # |---|---|---|
-# | `none`, the default | Missing Runs | no run |
+# | `none`, the default in the CLI, the REST API and the UI | Missing Runs | no run |
 # | `failed` | Missing and Errored Runs | no run, or a failed run |
 # | `completed` | All Runs | no run, a failed run or a successful run |
 #
@@ -312,14 +313,17 @@ lab.plot(rows, limits={"rows": 24}, title=title)
 # %% [markdown]
 # ## Exercise 1: reload six days
 #
-# The runs for 1 to 6 March succeeded, but they loaded wrong amounts. **Change the task and the options in `RELOAD`, so that a backfill repairs those days safely.**
+# The task below copies a day from `payments` to `loaded_payments`, as in section 3. Then it sends a merge to the warehouse, as in section 2.
+# Its runs for 1 to 6 March succeeded, but an old bug wrote wrong amounts to `loaded_payments`. That bug is now fixed.
+#
+# **Change the task and the options in `RELOAD`, so that a backfill repairs those days safely.**
 #
 # The check creates the old runs and their rows, and gives the pool 3 slots. It sends `RELOAD` to `POST /backfills`, with the DAG's id and the dates. When the first merges have
 # started, it triggers tonight's run. A merge takes 10 minutes.
 #
 # - **Each payment of those days and of tonight is loaded exactly once,** with the right amount. The rows of other days do not change.
-# - **Tonight's merge ends within 15 minutes,** and the backfill's last merge ends within 35.
-# - Every merge uses the pool.
+# - **Tonight's merge ends by minute 15,** and the backfill's last merge ends by minute 35. The backfill starts at minute 0.
+# - Each run still sends its merge, and every merge uses the pool.
 
 # %% starter="safe_reload"
 # %%dag load_payments
@@ -399,7 +403,7 @@ lab.check("safe_reload")
 # ## 4. A backfill in which each day needs the day before
 #
 # A task with `depends_on_past=True` starts only if the same task succeeded, or was skipped, in the previous run. In lab 01, clearing such a task caused a deadlock
-# with the DAG's `max_active_runs=1`. This DAG has the default, which is 16.
+# with the DAG's `max_active_runs=1`. This DAG has the default `max_active_runs`, which is 16.
 
 # %%
 lab.dag_folder.delete("running_total")
@@ -425,7 +429,7 @@ running_total()
 
 # %% [markdown]
 # The experiment backfills five days, two at a time. For a DAG with `depends_on_past`, Airflow accepts only the reprocess behaviors `failed` and `completed`.
-# The task of 2 March fails. When nothing more happens, the experiment clears that run.
+# The task of 2 March fails, but only on its first try. When nothing more happens, the experiment clears that run.
 
 # %%
 lab.predict("cleared_in_a_backfill")
@@ -449,8 +453,8 @@ lab.explain("cleared_in_a_backfill", after.run["2 March"])
 # Before the clear, one failed day had already stopped all later days. Their runs did not fail. They stayed `running` or `queued`, so an alert on failures
 # reports only the first day.
 #
-# The clear made this a deadlock. 2 March waits for the runs of 3 and 4 March to end, and their tasks wait for 2 March. This happens whenever the later days are
-# enough to fill the limit. With a limit of 1, one later day is enough.
+# The clear made this a deadlock. 2 March waits for the runs of 3 and 4 March to end, and their tasks wait for 2 March. This happens whenever there are
+# enough later days to fill the backfill's limit. With a limit of 1, one later day is enough.
 
 # %% [markdown]
 # ### Find it with Airflow's own tools
@@ -473,7 +477,9 @@ print(lab.triage("dag-triage why running_total").stdout)
 # %% [markdown]
 # ### Finish the five days
 #
-# Lab 01 ended its deadlock by marking the newer run as failed. When later days are waiting, that is safe only while the DAG is paused, as section 5 explains.
+# dag-triage names one way to end the deadlock. Pause the DAG. Mark the run for **3 March** as failed, clear that run, and unpause the DAG.
+# Choose a `running` run, because a `queued` run does not count towards the limit. Section 5 explains why the pause is needed.
+#
 # The next cell uses another way. It cancels the backfill, which marks its queued runs as failed. Then it creates a new backfill for the failed days.
 
 # %% anchor="end-backfill-deadlock"
@@ -483,7 +489,7 @@ runs.wait()
 print(runs_of("running_total"))
 
 # %% [markdown] folded=true
-# The new backfill took 2 and 5 March. The runs for 3 and 4 March stayed in the old backfill, so they did not count towards the new limit. They continued when 2 March had succeeded.
+# The new backfill ran the two failed days, 2 and 5 March. The runs for 3 and 4 March stayed in the old backfill, so they did not count towards the new limit. They continued when 2 March had succeeded.
 
 # %% [markdown]
 # ## Exercise 2: restart the days that wait
@@ -497,10 +503,10 @@ print(runs_of("running_total"))
 # | 3 March | `scheduled__2026-03-03T00:00:00+00:00` | `running`. Its task waits. |
 # | 4 March | | No run yet. |
 #
-# **Write the REST requests that make all four days succeed. No wrong total may be written at any time,** so do not mark anything as successful.
+# **Write the REST requests that make all four days succeed. No task may ever write a wrong total,** so do not mark anything as successful.
 # One request is enough.
 #
-# Write one request on each line: the method, the path and the JSON body. The check creates this situation, and sends your requests in order. After each request,
+# Write one request on each line: the method, the path and the JSON body. Each check creates this situation again, and sends your requests in order. After each request,
 # it waits until nothing more happens. It leaves the runs for you to inspect in the UI.
 
 # %% starter="restart_the_days"
@@ -584,7 +590,7 @@ print(runs_of("three_days"))
 # 3 March succeeded, although no earlier day did. When you mark a run as failed, Airflow sets its waiting tasks to `skipped`. And `depends_on_past` accepts a skipped task.
 # So a running total would now be wrong, on this day and on every later day.
 #
-# If later days exist, pause the DAG before you mark a run as failed. Clear that run and the failed day, and only then unpause the DAG.
+# If later days exist, pause the DAG before you mark a run as failed. Then clear that run, and the run that failed first. Unpause the DAG last.
 
 # %% [markdown]
 # ## 6. `wait_for_downstream`
@@ -682,8 +688,8 @@ lab.explain("after_the_pause", len(succeeded))
 # %% [markdown] explains="after_the_pause"
 # While the DAG was paused, the table `report` did not exist, and nothing had failed. So look for active runs before you pause a DAG.
 #
-# The scheduler does not examine any run of a paused DAG, so a backfill of that DAG also waits. To hold only the backfill, use **Pause backfill** in its banner.
-# Its active runs then finish, and its queued runs wait.
+# The scheduler does not examine any run of a paused DAG, so a backfill of that DAG also waits. To pause only the backfill, use **Pause backfill** in its banner.
+# Its running runs then finish, and its queued runs wait. This lab does not run that case.
 
 # %% [markdown]
 # ## 8. Which code does a cleared task run?
@@ -780,7 +786,7 @@ lab.explain("code_after_a_clear", " and ".join(fixed) or "neither")
 #
 # To run the fix, clear with `run_on_latest_version`. In the UI, that is the checkbox **Run with latest bundle version**. To change the default, set
 # `rerun_with_latest_version` on the DAG, or under `[core]`. Without those settings, a backfill does the opposite of a clear, and uses the latest version.
-# This lab does not run those last two cases. They are in `airflow.api_fastapi.common.dagbag:resolve_run_on_latest_version`.
+# This lab does not run that setting or that backfill. The rules are in `airflow.api_fastapi.common.dagbag:resolve_run_on_latest_version`.
 
 # %% [markdown] folded=true
 # # Take to production
@@ -789,24 +795,26 @@ lab.explain("code_after_a_clear", " and ".join(fixed) or "neither")
 #
 # 1. **Make each task idempotent.** Replace the day's rows in one transaction.
 # 2. **Do a dry run,** and check that it lists the days that you expect.
-# 3. **Always set the backfill's `max_active_runs`.** Multiply it by the pool slots that one run can use at once. The result must be smaller than the pool.
+# 3. **Always set the backfill's `max_active_runs`.** Multiply it by the pool slots that one run can use at once. The result must leave enough free slots for tonight's run.
 # 4. **With `depends_on_past`, start at the first wrong day, and run every later day again.** Airflow does not check `depends_on_past` for the first day of a backfill.
 #
 # During a backfill:
 #
-# 5. **Alert on runs that are late,** not only on runs that fail. A run that waits for the past stays `running`.
+# 5. **Alert on runs that are late,** not only on runs that fail. A run that waits because of `depends_on_past` stays `running`.
 # 6. **With `depends_on_past`, pause the DAG before you mark a waiting run as failed.** Otherwise the next day can start too early.
 # 7. **Before you clear a run, check that `max_active_runs` will let it start.** Afterwards, check that it has started, and which version of the code it used.
 #
-# Two more facts come from Airflow's source, and this lab does not run them. The scheduler looks for finished backfills every 30 seconds, so for that long it can
-# refuse the DAG's next backfill. And in each loop it examines only 20 running runs (`max_dagruns_per_loop_to_schedule`), and a backfill's runs come last. So while 20 other runs are running,
-# a backfill makes no progress.
+# Two more facts come from Airflow's source, and this lab does not run them:
+#
+# - The scheduler looks for finished backfills every 30 seconds. Until it has done so, Airflow refuses the DAG's next backfill.
+# - In each loop, a scheduler examines only 20 running runs (`max_dagruns_per_loop_to_schedule`), and a backfill's runs come last. So with one scheduler, a backfill makes
+#   no progress while 20 other runs are running.
 #
 # **On Airflow 2** (not run here). `airflow dags backfill` schedules the tasks in its own process, so the backfill stops if that process ends. There is no form in the UI, and no REST
 # route. The backfill obeys the DAG's `max_active_runs`, and `--reset-dagruns` runs existing days again. There are no bundles, so a cleared task always runs the current file.
 #
 # **How this lab differs from your installation.** The warehouse's minutes are modelled, and every merge takes the same time. Tonight's run is triggered, not scheduled. The scheduler
-# sorts the tasks of both kinds in the same way. The Git repository is local and is read every 2 seconds. By default, Airflow reads a bundle every 5 minutes, so wait until it has parsed your fix before you clear.
+# sorts the tasks of triggered and scheduled runs in the same way. The Git repository is local and is read every 2 seconds. By default, Airflow reads a bundle every 5 minutes, so wait until it has parsed your fix before you clear.
 
 # %% [markdown]
 # The last cell removes the Git bundle.
