@@ -158,8 +158,9 @@ def fix(finding: Finding) -> str:
             return f"To end the deadlock, mark one of its running runs as failed. {own}"
         # A failed run's waiting tasks become skipped, which depends_on_past takes for success.
         return (
-            "To end the deadlock, pause the DAG. Mark its waiting run as failed, and clear that "
-            "run. Then unpause the DAG. Without the pause, a later run can start too early."
+            "To end the deadlock, pause the DAG. Find the running run whose task waits. Mark it as "
+            "failed, and clear it. Then unpause the DAG. Without the pause, a later run can start "
+            "too early."
         )
     root = finding.chain.steps[-1].dag_id
     first = "Repair the root of the chain first"
