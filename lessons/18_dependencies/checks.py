@@ -389,10 +389,11 @@ EXERCISES = [
         minutes=11,
         hints=(
             "Start with the night when `build` fails. The DAG's callback runs only if the run "
-            "fails. Section 2 shows a clean-up task that lets it fail. Such a task takes no "
-            "`trigger_rule`.",
+            "fails. In section 2, which DAG ran `clean_up` and also had a failed run? Declare "
+            "`clean_up` in the same way.",
             "Only one mechanism in section 4 reported a run that stayed `queued`. Copy it with its "
-            "imports and its callback. That callback finds the run's id in "
+            "imports and its callback, and give it to the DAG as `deadline=`. That callback finds "
+            "the run's id in "
             '`context["dag_run"]["dag_run_id"]`.',
             "A failed run now pages twice. Give both pages the same `dedup_key`. The key must be "
             "different for each run, so use the run's id.",

@@ -8,8 +8,8 @@
 #
 # - find out what an `ExternalTaskSensor` waits for;
 # - see how Airflow decides the state of a run;
-# - test callbacks, `dagrun_timeout` and deadline alerts against five kinds of night;
-# - make each bad night send exactly one page.
+# - test callbacks, `dagrun_timeout` and deadline alerts on one good night and four bad nights;
+# - get exactly one page (an alert to the person on call) for each bad night.
 #
 # **Going further: 10 minutes.** Assets, `TriggerDagRunOperator` and skipped tasks.
 
@@ -65,9 +65,10 @@ def grid(table, *, title):
 # %% [markdown]
 # ## 1. One DAG waits for another
 #
-# `load_orders` runs at 02:00, and `report` runs at 04:00. Both catch up on one Monday and one Tuesday. On Monday the load succeeds. On Tuesday its first task, `extract`, fails.
+# `load_orders` runs at 02:00, and `report` runs at 04:00. Each has two runs, for a Monday and a Tuesday in the past. On Monday the load succeeds. On Tuesday its first task, `extract`, fails.
 #
-# `report` has four sensors for the task `load`. Each pokes once after the loads have ended, and then once an hour.
+# `report` has four sensors for the task `load`, with different options. It stays paused until both loads have ended. Then each sensor pokes (tests its condition) once an hour.
+# Between pokes, a sensor in `reschedule` mode has the state `up_for_reschedule`.
 
 # %%
 lab.dag_folder.delete("load_orders", "report")  # so that the schedules start again
@@ -139,7 +140,7 @@ lab.explain("default_sensor", sensors.Monday["defaults"])
 lab.explain("one_failed_state", sensors.Tuesday["delta_and_one_state"])
 
 # %% [markdown] explains="one_failed_state"
-# A sensor asks one question: does that task have an allowed state, in the run with **exactly this logical date**? The date is the sensor's own logical date minus `execution_delta`.
+# An `ExternalTaskSensor` looks only at the run with **exactly one logical date**: the sensor's own logical date minus `execution_delta`. It succeeds when the task in that run has one of the `allowed_states`, by default `success`.
 # So when either schedule changes, the delta must change too.
 #
 # `failed_states` is empty by default, so a failed load looks the same as a late load. The sensor then waits until its `timeout`, which is 7 days by default.
@@ -161,6 +162,7 @@ lab.ui()
 # ## 2. The state of a run
 #
 # In each of these DAGs, `build` fails. A second task must delete the temporary tables. The DAGs differ only in how that task is declared.
+# A task's **trigger rule** says which states of its upstream tasks let it run. The default is `all_success`.
 
 # %%
 # %%dag default_rule
@@ -201,9 +203,9 @@ grid(
 lab.explain("all_done_run", table.run["all_done"])
 
 # %% [markdown] explains="all_done_run"
-# A **leaf** is a task with no downstream task. Usually a failure reaches the leaves as `upstream_failed`. A trigger rule such as `all_done` stops that.
+# A **leaf** is a task with no downstream task. Usually a failure reaches the leaves as `upstream_failed`. But an `all_done` leaf runs after a failure, and can succeed. That is how Copperpot got a green run with no report.
 #
-# A [teardown task](https://airflow.apache.org/docs/apache-airflow/stable/howto/setup-and-teardown.html) also runs after a failure. But Airflow ignores it when it looks
+# A [teardown task](https://airflow.apache.org/docs/apache-airflow/stable/howto/setup-and-teardown.html) also runs after a failure. But by default Airflow ignores it when it looks
 # for the leaves, so `build` decides the run's state. See `airflow.models.dagrun:DagRun.update_state`.
 
 # %% [markdown]
@@ -248,7 +250,7 @@ print(pages.value_counts(["summary", "sender"]).sort_index().to_string())
 lab.explain("callback_process", pages.set_index("summary").sender["DAG failure"])
 
 # %% [markdown] explains="callback_process"
-# So the DAG processor needs network access to your pager, and it must be running. The output of that callback is in the DAG processor's log for the file, and not in a task's log.
+# So the DAG processor needs network access to your pager, and it must be running. The output of a DAG's callback is in the DAG processor's log for that file, and not in a task's log.
 #
 # The task's `on_failure_callback` ran once, after the last try. The two earlier tries called `on_retry_callback`. If a task's process dies, the DAG processor runs
 # that task's callback too (not run here).
@@ -256,12 +258,13 @@ lab.explain("callback_process", pages.set_index("summary").sender["DAG failure"]
 # %% [markdown]
 # ## 4. Time limits
 #
-# A task that hangs never fails. Airflow has two time limits for a whole run:
+# A task that hangs does not fail, unless it has an `execution_timeout`. Airflow also has two time limits for a whole run:
 #
 # - `dagrun_timeout` fails a run that takes too long.
-# - A [deadline alert](https://airflow.apache.org/docs/apache-airflow/stable/howto/deadline-alerts.html) calls a function at a given time. It does not stop the run. It replaces Airflow 2's SLAs.
+# - A [deadline alert](https://airflow.apache.org/docs/apache-airflow/stable/howto/deadline-alerts.html) calls a function at a given time: its `reference` plus its `interval`. It does not stop the run. It replaces Airflow 2's SLAs.
 #
-# These two DAGs have both limits, and both failure callbacks. The second has the `all_done` task of section 2. A run's id says what happens on that night.
+# These two DAGs have both limits, and a failure callback on the task and on the DAG. In the first, `clean_up` is a teardown task. In the second, it has the rule `all_done`.
+# The experiment starts five runs. Each stands for one night, and its id says what happens, such as `hangs`.
 
 # %%
 # %%dag watched
@@ -311,7 +314,7 @@ with DAG("watched_all_done", **ALERTS):
 
 # %% [markdown]
 # You need not wait for hours. `lab.pager.wait(…, hours=5)` moves the runs' stored times back by five hours. Airflow's scheduler then applies the limits as usual.
-# For the last night, the cell pauses the DAG, so that the run stays `queued`.
+# For the run `never_starts`, the experiment pauses the DAG, so that the run stays `queued`. In production, `max_active_runs` can have the same effect.
 
 
 # %% helper=true
@@ -366,27 +369,27 @@ lab.explain("teardown_after_timeout", hung["clean_up"])
 lab.explain("deadline_after_failure", int(pages["deadline alert"]["fails"]))
 
 # %% [markdown] explains="deadline_after_failure"
-# Each mechanism misses a night:
+# Each mechanism misses at least one bad night:
 #
 # - **The task callback** needs a task that fails.
-# - **The DAG callback** needs a run that fails. On `hangs`, `dagrun_timeout` caused that. But this timeout counts from the run's start, so it never ends a `queued` run.
-# - **The deadline** is stored when the run is created, so it covers a `queued` run. It misses a failure in a green run.
+# - **The DAG callback** needs a run that fails. `dagrun_timeout` failed the run `hangs`. But this timeout counts from the run's start, so it never ends a `queued` run.
+# - **The deadline** is stored when the run is created, so it covers a `queued` run. It misses `fails_with_all_done`, because that run succeeded.
 #
 # ![Three paths lead to the pager. A task's process runs the task callback. The scheduler hands the DAG callback to the DAG processor, and a missed deadline to the executor or the triggerer.](../lessons/18_dependencies/images/paths_to_the_pager.svg)
 #
-# A `SyncCallback` can be in the DAG's file, as here. An `AsyncCallback` must be in a module that the triggerer can import (not run here).
+# A deadline's `SyncCallback` takes a normal function, which can be in the DAG's file, as here. An `AsyncCallback` takes an `async` function, from a module that the triggerer can import (not run here).
 #
 # You need several mechanisms, and then one night can page several times. Paging services solve this with a **deduplication key**: they deliver only the first page that has a given key.
 
 # %% [markdown]
 # ## Exercise 1: the right load
 #
-# `stock_report` runs at 04:00. It needs the task `load` of the DAG `load_stock`, which runs **at 23:30 on the evening before**. The check supplies that DAG, with the tasks `extract >> load`.
+# `stock_report` runs at 04:00. It needs the task `load` of the DAG `load_stock`, which runs **at 23:30 on the evening before**. These times are also the runs' logical dates. The check supplies `load_stock`, with the tasks `extract >> load`.
 # **Repair the sensor.**
 #
 # - If the load succeeded, the report is published.
 # - If the load has not run yet, the sensor waits.
-# - If either task failed, the report's run fails at the first poke, and publishes nothing.
+# - If `extract` or `load` failed, the report's run fails at the first poke, and publishes nothing.
 
 # %% starter="the_right_load"
 # %%dag stock_report
@@ -452,7 +455,7 @@ lab.check("the_right_load")
 # %% [markdown]
 # ## Exercise 2: one page for each bad night
 #
-# The morning report is due **4 hours after its run is queued**. Change the DAG so that these nights get the right number of pages. The check moves the time forward, as in section 4.
+# The morning report is due **4 hours after its run is queued**. Its DAG waits for the orders, and then builds the report. **Change the DAG so that each night gets the right number of pages.**
 #
 # | Night | Pages delivered |
 # |---|---|
@@ -461,6 +464,8 @@ lab.check("the_right_load")
 # | The orders never come, or the run stays `queued` | One, when the report is due |
 #
 # Each page's summary must contain the run's id. `clean_up` must still run after a failure.
+#
+# The check simulates the hours, as in section 4. That affects only the time limits of a whole run, and not a sensor's `timeout` or an `execution_timeout`.
 
 # %% starter="one_page"
 # %%dag morning_report
@@ -583,7 +588,7 @@ lab.check("one_page")
 # - The load updates an [asset](https://airflow.apache.org/docs/apache-airflow/stable/authoring-and-scheduling/asset-scheduling.html), and the report is scheduled on that asset. Each update is an **asset event**.
 # - The load starts the report with `TriggerDagRunOperator`. Here it also waits for the report to end.
 #
-# `hourly_load` does both. Each of the two reports allows one run at a time. The gate holds their first runs, while more loads end.
+# `hourly_load` does both. Each of the two reports allows one run at a time. The experiment starts several loads. The lab's gate holds the first run of each report until all the `load` tasks have ended.
 
 # %%
 lab.dag_folder.delete("hourly_load", "by_asset", "by_trigger")
@@ -684,22 +689,22 @@ grid(
 lab.explain("asset_events", given)
 
 # %% [markdown] explains="asset_events"
-# The asset queue has one row for each asset and DAG. While the DAG is at its `max_active_runs`, that row waits, and it holds no run and no slot. A later event does not change the row's time.
+# The **asset queue** is the table that tells the scheduler to create a run. It has at most one row for each asset and DAG. While the DAG is at its `max_active_runs`, that row waits, and it holds no run and no slot. A later event does not change the row's time.
 # The next run gets only the events up to that time, and the row is deleted. See `airflow.jobs.scheduler_job_runner:SchedulerJobRunner._create_dag_runs_asset_triggered`.
 #
 # The next event starts a run that also gets the waiting events. So a report must process all of its `triggering_asset_events`. If a load fails, there is no event and no run, so the
 # report's own callbacks and deadline cannot page.
 #
 # `TriggerDagRunOperator` creates a run for each load. With `wait_for_completion=True`, each load also keeps its own run and a pool slot until its report ends. If these tasks fill a pool
-# that the report needs, the result is the deadlock of lab 07. `deferrable=True` releases the slot, but the load's run stays active (not run here).
+# that the report needs, the report can never start (lab 07 shows such a deadlock). `deferrable=True` releases the slot, but the load's run stays active (not run here).
 #
 # `execution_timeout` did not end that wait. On Airflow 3.3, the task's process waits after the operator's `execute` has ended, and the timeout covers only `execute`.
-# See `airflow.sdk.execution_time.task_runner:_handle_trigger_dag_run`. To limit the wait, give the load a `dagrun_timeout`.
+# See `airflow.sdk.execution_time.task_runner:_handle_trigger_dag_run`. To limit the wait, give the load a `dagrun_timeout` (not run here).
 
 # %% [markdown]
 # ## 6. A skipped task
 #
-# There were no refunds today, so `load_refunds` skips itself. A sensor with `soft_fail=True` does the same at its timeout. Two versions of the report need both loads.
+# There were no refunds today, so `load_refunds` skips itself. A sensor with `soft_fail=True` does the same at its timeout. The DAG has two versions of the report, with different trigger rules. Each depends on both loads.
 
 # %%
 # %%dag refunds
@@ -732,7 +737,7 @@ print(ended.to_string(header=False), f"\nThe run: {run.state}", sep="\n")
 lab.explain("after_a_skip", f"{ended['send_all_success']}, {run.state}")
 
 # %% [markdown] explains="after_a_skip"
-# This is a second way to get a green run with no report, and none of the mechanisms in section 4 reports it. Give the task that joins the branches the rule `none_failed`.
+# This is a second way to get a green run with no report, and none of the mechanisms in section 4 reports it. Use the rule `none_failed` on the task that depends on both loads.
 # If it should run only when at least one load succeeded, use `none_failed_min_one_success`.
 #
 # An `ExternalTaskSensor` in another DAG keeps waiting for a skipped task, unless `skipped` is in its `allowed_states`, `skipped_states` or `failed_states` (not run here).
@@ -741,13 +746,13 @@ lab.explain("after_a_skip", f"{ended['send_all_success']}, {run.state}")
 # # Take to production
 #
 # 1. **Give each `ExternalTaskSensor` its `failed_states` and a `timeout`.** Check the date in its log after any change of schedule. [dag-triage](../triage/README.md) also finds such waits.
-# 2. **Look at each DAG's leaves.** Make clean-up tasks teardown tasks.
+# 2. **Look at each DAG's leaves.** Declare a final clean-up task with `as_teardown()`, and not with `all_done`.
 # 3. **Page from the DAG's failure callback and from a deadline alert,** with one deduplication key for each run.
-# 4. **Use `dagrun_timeout` so that a stuck run does not block later runs,** but do not rely on a teardown task after it.
+# 4. **Use `dagrun_timeout` so that a stuck run does not block later runs,** but remember that it also skips teardown tasks.
 # 5. **Check the result from outside Airflow too.** A paused DAG or a stopped scheduler creates no run, and so no deadline (not run here). Alert when the report is too old.
 #
 # **On Airflow 2** (read in the source, not run). There are no deadline alerts. A task has an `sla`, and the DAG has an `sla_miss_callback`. Airflow 3 accepts both arguments with a warning, and ignores them.
 # Sensors, leaves and `dagrun_timeout` follow the same main rules on both versions. But a cron schedule's logical dates differ, as lab 16 shows, so check each `execution_delta` after the upgrade.
 #
-# **How this lab differs from your installation.** The pager is a mock, and it never fails. Airflow does not retry a callback that raises an error. The hours were simulated by changing stored times, which does not affect a task's own timeouts.
+# **How this lab differs from your installation.** The pager is a mock, and it never fails. A real one can fail, and Airflow does not retry a callback that raises an error (not run here). The hours were simulated by changing stored times.
 # Deadline alerts are new, so test them again after each upgrade.
