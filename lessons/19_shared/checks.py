@@ -1,13 +1,13 @@
 """Lab 19's exercises: a stable DAG, a trigger that does not block, and a small XCom."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from labkit._course.checking import judging
 from labkit._course.checking.check_context import CheckContext
 from labkit._course.exercise import DagExercise, TextExercise
-from labkit._course.verdict import NotYet
+from labkit._course.verdict import Inconclusive, NotYet
 from labkit._evidence.record import Record
 from labkit._polling import ticks
 
@@ -18,6 +18,24 @@ LONGEST_GAP = 2.8
 STUCK_SECONDS = 15
 WAIT_SECONDS = 60
 MAX_XCOM_BYTES = 2000
+HELD = "The check saw ExportTrigger hold the event loop."
+#: A slow machine also delays pokes. So a thread in the triggerer looks at what the event loop runs.
+#: It counts samples, not seconds, because a pause of the whole process adds no samples.
+LOOP_SAMPLER = f"""
+import sys, threading, time, traceback
+
+def sample(thread_id):
+    in_a_row = 0
+    while frame := sys._current_frames().get(thread_id):
+        stack = [(f.f_globals.get("__name__"), f.f_code) for f, _ in traceback.walk_stack(frame)]
+        held = any(name == "export_trigger" and code.co_name != "<module>" for name, code in stack)
+        in_a_row = in_a_row + 1 if held else 0
+        if in_a_row == 20:
+            print({HELD!r}, flush=True)
+        time.sleep(0.05)
+
+threading.Thread(target=sample, args=[threading.main_thread().ident], daemon=True).start()
+"""
 
 
 def stable_dag(context: CheckContext) -> str:
@@ -83,6 +101,10 @@ class Waiting:
     #: The state of the task that defers to the trigger.
     state: str | None
     read_at: float
+    #: For how long that task has been deferred.
+    deferred_for: float = 0
+    #: Whether the sampler found the event loop in the trigger's code for a second or more.
+    held_the_loop: bool = False
 
     @property
     def stuck(self) -> bool:
@@ -95,14 +117,20 @@ class Waiting:
 
 def async_trigger(context: CheckContext, text: str) -> str:
     lab, services = context.lab, context.constant("WATCHED")
-    files = {"supplier_client.py": context.constant("CLIENT"), "export_trigger.py": text}
+    files = {
+        "supplier_client.py": context.constant("CLIENT"),
+        "loop_sampler.py": LOOP_SAMPLER,
+        "export_trigger.py": f"{text}\nimport loop_sampler\n",
+    }
     lab.services.configure(services, files=files)
     sensor = context.constant("STOCK_FILES").replace("stock_files", "one_sensor")
     context.save_rival("one_sensor", f"SENSORS = ['pots']\n{sensor}")
     context.save_rival("supplier_export", context.constant("SUPPLIER_EXPORT"))
     lab.supplier.configure(arrivals={"export.csv": 1})
+    earlier = lab.logs("triggerer").count(HELD)
     waiting = _beside_a_sensor(context)
     context.stop_runs()
+    waiting = replace(waiting, held_the_loop=lab.logs("triggerer").count(HELD) > earlier)
     lab.supplier.configure()
     if waiting.stuck:
         lab.services.kill("triggerer")
@@ -119,13 +147,18 @@ def _beside_a_sensor(context: CheckContext) -> Waiting:
     next(record for record in run.watch(context.deadline()) if len(pokes(record)) > 1)
     earlier = len(pokes(run.record())) - 1
     run.add([("supplier_export", {})], context.deadline())
-    for _ in ticks(WAIT_SECONDS, every=0.25):
+    not_deferred_at = 0.0
+    for elapsed in ticks(WAIT_SECONDS, every=0.25):
         record = run.record()
+        state = next(each.state for each in record.tries if each.task_id == "export")
+        if state != "deferred":
+            not_deferred_at = elapsed
         waiting = Waiting(
             pokes=pokes(record)[earlier:],
             answers=[call.status for call in record.calls if call.task_id == "export"],
-            state=next(each.state for each in record.tries if each.task_id == "export"),
+            state=state,
             read_at=record.read_at,
+            deferred_for=elapsed - not_deferred_at,
         )
         if waiting.blocked or waiting.state in ("success", "failed"):
             break
@@ -133,6 +166,11 @@ def _beside_a_sensor(context: CheckContext) -> Waiting:
 
 
 def judge_async_trigger(waiting: Waiting) -> str:
+    if waiting.blocked and not waiting.held_the_loop:
+        raise Inconclusive(
+            "The sensor made no poke for about 3 s, but the check did not see your trigger block. "
+            "The machine may be too busy, so the check cannot tell whether your trigger is right."
+        )
     if waiting.blocked:
         raise NotYet(
             seen="while the trigger ran, the sensor made no poke for about 3 s or more.",
@@ -143,6 +181,11 @@ def judge_async_trigger(waiting: Waiting) -> str:
             seen="the task that defers to the trigger failed. Read its log in Airflow's UI, "
             "under the DAG `supplier_export`.",
             wanted="the trigger runs with no error, and sends an event.",
+        )
+    if waiting.state != "success" and waiting.deferred_for < WAIT_SECONDS / 2:
+        raise Inconclusive(
+            "Airflow was too slow to run the task that defers to your trigger, so the check cannot "
+            "tell whether your trigger is right."
         )
     if waiting.state != "success":
         raise NotYet(

@@ -135,7 +135,7 @@ lab.explain("who_is_warned", warned())
 
 # %% [markdown] explains="who_is_warned"
 # In the plot, the two changing DAGs get **one version for each run**. A DAG that runs every five minutes gets 288 versions a day.
-# Each has a copy of the JSON in `serialized_dag`, and a copy of the file in `dag_code`.
+# Each version has a copy of the JSON in `serialized_dag`, and a copy of the file in `dag_code`.
 # See `airflow.models.serialized_dag:SerializedDagModel.write_dag`.
 #
 # Airflow's check looks for a fixed list of calls, such as `datetime.now()` and `uuid.uuid4()`, in the arguments of a DAG or a task.
@@ -153,7 +153,7 @@ lab.ui()
 # %% [markdown] folded=true
 # ![Airflow's UI shows a warning for the DAG direct. It says that the DAG uses runtime-variable values, and names the line.](../lessons/19_shared/images/version_warning.png)
 #
-# The warning names the line. For a DAG with no warning, open **Code** and compare two versions. If the text is the same, a value changes at each parse.
+# The warning names the line. For a DAG with no warning, open **Code** and compare two versions. If both have the same text, the file calculates a value that changes at each parse.
 
 # %% [markdown]
 # ## 2. A large XCom
@@ -184,7 +184,7 @@ orders_export()
 # %% [markdown]
 # The next cell runs this DAG twice. The second run uses the
 # [object-storage backend](https://airflow.apache.org/docs/apache-airflow-providers-common-io/stable/xcom_backend.html), with these settings.
-# Here a folder takes the place of the bucket.
+# An *object store*, such as S3, keeps files (*objects*) in a *bucket*. In this lab, the bucket is a local folder.
 #
 # ```ini
 # [core]
@@ -233,7 +233,8 @@ lab.plot(stored.iloc[:, :2], title="Where does each backend store the result of 
 # The sizes are those of the JSON, before Postgres compresses it. Airflow accepted the large value, and keeps one for every run.
 # An hourly DAG with an XCom of 2 MB sends about 18 GB a year to the database (calculated).
 #
-# With the backend, the task writes a value of 100,000 bytes or more to the store itself. The row in `xcom` holds only its path. The DAG did not change.
+# With the backend, the task writes a value of 100,000 bytes or more to the store itself. The row in `xcom` holds only its path, which the table rounds down to 0 kB.
+# The DAG's code did not change.
 
 # %% [markdown]
 # Now clear the second run, so that its tasks run again.
@@ -254,8 +255,8 @@ lab.explain("objects_after_clear", len(after))
 # %% [markdown]
 # ## 3. Delete old rows
 #
-# This DAG has both problems: a changing `start_date` and a large XCom. The cell parses it and triggers it three times, with the object-storage backend.
-# After each run, it counts the DAG's rows.
+# This DAG has both problems: a changing `start_date` and a large XCom. The cell repeats three steps three times: parse the file, run the DAG, and count the DAG's rows.
+# It uses the object-storage backend.
 
 # %% helper=true
 # Helper: defines rows_of() and copies_of(). Run it. You need not read it.
@@ -330,9 +331,10 @@ lab.explain("objects_after_clean", "kept" if left["(objects)"] else "deleted")
 
 # %% [markdown] explains="objects_after_clean"
 # The command keeps each DAG's newest version, and its newest run that was not triggered manually. These runs were manual, so none was kept.
+# Postgres deleted the rows of `serialized_dag` together with their versions, so they have no copies.
 # The rules for each table are in `airflow.utils.db_cleanup:config_list`. Run the command with `--dry-run` first, and read its list of tables.
 #
-# Delete old objects with a lifecycle rule on the bucket. **Keep the objects for longer than the rows.** If an XCom's object is missing,
+# Give the bucket a *lifecycle rule*: a setting that deletes objects at a given age. **Keep the objects for longer than the rows.** If an XCom's object is missing,
 # a task that reads it gets the path as the value, with no error.
 
 # %% [markdown]
@@ -343,7 +345,8 @@ lab.cli("airflow db drop-archived --yes")
 print("copies:", sum(copies_of(runs).values()))
 
 # %% [markdown] folded=true
-# The archive tables are gone. `db clean --skip-archive` does both steps, but it still makes the copy first. So on a disk that is nearly full, add `--batch-size`.
+# The archive tables are gone. `db clean --skip-archive` also makes the copy, and then drops it.
+# So on a disk that is nearly full, add `--batch-size` too. Then only one batch of rows has a copy at any time.
 # Postgres reuses the space of deleted rows after a `VACUUM`, but the files usually stay as large as before.
 
 # %% [markdown]
@@ -383,7 +386,7 @@ class ExportTrigger(BaseTrigger):
 
 # %% [markdown]
 # The next cell saves two DAGs, which have no pool in common. `supplier_export` defers to that trigger. `stock_files` has three deferrable sensors.
-# The cell also starts Prometheus, and loads the course's alerts at 100 times their speed. So 15 minutes in a rule last 9 seconds here.
+# The cell also starts Prometheus, and loads the course's alert rules with every duration divided by 100. So 15 minutes become 9 seconds.
 
 # %% helper=true
 # Helper: installs the trigger, saves the two DAGs, and defines three functions. Run it. You need not read it.
@@ -490,11 +493,13 @@ lab.chart(
 lab.explain("silent_sensors", silent_sensors(start))
 
 # %% [markdown] explains="silent_sensors"
-# An **event loop** runs one trigger until that trigger reaches an `await`, and only then runs the next. `async def` does not make the code inside it asynchronous.
+# An **event loop** runs one trigger until that trigger reaches an `await`, and only then runs the next. A slow call with no `await` **blocks** the loop, even inside `async def`.
+# Below, one such pause is called a *block*.
+#
 # In the plot, each peak is one call of the client library. Ten such triggers would stop the others for 30 seconds at a time (calculated, not run).
 #
 # The health check noticed nothing, because it reacts only to a block of more than 30 s. But after each block, Airflow adds 1 to the counter `triggers.blocked_main_thread`.
-# The lab counts blocks of more than 2 s, and Airflow's default is 0.2 s. This is the rule in `docker/monitoring/triggerer-alerts.yml`:
+# The course's Prometheus has it as `airflow_triggerer_blocks_total`. The lab counts blocks of more than 2 s, and Airflow's default is 0.2 s. This is the rule in `docker/monitoring/triggerer-alerts.yml`:
 #
 # ```yaml
 # - alert: TriggererBlocked
@@ -502,7 +507,7 @@ lab.explain("silent_sensors", silent_sensors(start))
 #   for: 15m
 # ```
 #
-# The alert becomes pending only at the second block, because the counter's series begins with the first. A block that never ends is never counted.
+# The alert becomes pending only at the second block, because `increase` needs an earlier value, and the counter does not exist before the first block. A block that never ends is never counted.
 # It stops the triggerer's heartbeat instead, so the file also has the alert `TriggererSilent`.
 
 # %% [markdown]
@@ -593,6 +598,7 @@ lab.check("stable_dag")
 # ## Exercise 2: a trigger that lets others run
 #
 # **Fix the trigger of section 4.** Keep the class's name and its argument. You cannot change the client library. The check installs your file, and runs it beside a sensor.
+# Python's guide explains how to [run blocking code](https://docs.python.org/3/library/asyncio-dev.html#running-blocking-code) with `asyncio`.
 #
 # - **The trigger sends its event only when the export is ready.**
 # - **The sensor keeps poking** while the trigger waits.
@@ -663,12 +669,12 @@ lab.check("async_trigger", answer=trigger)
 #
 # ## 5. A clean-up that fails
 #
-# Operators report that `db clean` stops with an error about `task_instance_dag_version_id_fkey`. That foreign key does not let Postgres delete a DAG version
+# Some teams find that `db clean` stops with an error about `task_instance_dag_version_id_fkey`. That foreign key does not let Postgres delete a DAG version
 # while a task instance refers to it.
 #
 # The DAG `retired` is paused. Someone triggers it, so it has a run that never starts. Then an edit gives it a second version.
-# The experiment cleans two tables, one after the other. A full `db clean` includes both. It deletes a row of `dag` if the DAG has not been parsed since the
-# given time, as happens when its file was removed long ago.
+# The experiment cleans two tables, one after the other. With no `--tables`, `db clean` cleans both. It deletes a row of the table `dag` if that DAG has not been parsed since the
+# given time. In production, that is a DAG whose file was removed long ago.
 
 # %%
 RETIRED = """
@@ -742,6 +748,7 @@ for name in ("database-alerts.test.yml", "triggerer-alerts.test.yml"):
 # `params["store"]` is the URL of a bucket. Open it with
 # [`ObjectStoragePath`](https://airflow.apache.org/docs/apache-airflow/stable/core-concepts/objectstorage.html), which works like `pathlib.Path`.
 # Do not use a local file, because in production the next task can run on another machine. Keep the task `approve` between the other two.
+# The check makes both runs wait there, so both have extracted their payments before either adds them up.
 
 # %% starter="by_reference"
 # %%dag payments_total
@@ -858,7 +865,7 @@ lab.check("by_reference")
 # A test in `tests/stack/test_shared_parts.py` shows this on the LocalExecutor. With a `task_queued_timeout` of 5 s and a `jwt_expiration_time` of one hour,
 # a task that was queued for 17 s failed with `Invalid auth token`.
 #
-# The CeleryExecutor takes such a task back and queues it again, but the scheduler looks for these tasks only every 120 s (from the source, not run).
+# The CeleryExecutor can queue such a task again. But the scheduler looks for these tasks only every 120 s (from the source, not run).
 # Raise `task_queued_timeout`, or keep the queue short with a pool. A task that waits in `scheduled` has no token yet.
 
 # %% [markdown] folded=true

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from labkit._course.verdict import NotYet
+from labkit._course.verdict import Inconclusive, NotYet
 from support import checks_of
 
 checks = checks_of("shared")
@@ -52,16 +52,30 @@ def test_a_trigger_passes_although_a_slow_machine_delayed_one_poke():
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"pokes": [0, 3.1]}, "made no poke"),
-        ({"state": "deferred", "read_at": 19}, "made no poke"),
+        ({"pokes": [0, 3.1], "held_the_loop": True}, "made no poke"),
+        ({"state": "deferred", "read_at": 19, "held_the_loop": True}, "made no poke"),
         ({"state": "failed"}, "the trigger failed"),
-        ({"state": "deferred"}, "still waiting"),
+        ({"state": "deferred", "deferred_for": 55}, "still waiting"),
         ({"answers": [404]}, "before the supplier said"),
         ({"answers": []}, "before the supplier said"),
     ],
 )
 def test_a_wrong_trigger_is_told_why(changes, words):
     with pytest.raises(NotYet, match=words):
+        checks.judge_async_trigger(replace(WAITED, **changes))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"pokes": [0, 3.1]},
+        {"state": "deferred", "read_at": 19},
+        {"state": "queued"},
+        {"state": "deferred", "deferred_for": 5},
+    ],
+)
+def test_a_slow_machine_does_not_fail_a_trigger(changes):
+    with pytest.raises(Inconclusive, match="cannot tell"):
         checks.judge_async_trigger(replace(WAITED, **changes))
 
 
