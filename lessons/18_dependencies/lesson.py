@@ -320,11 +320,18 @@ with DAG("watched_all_done", **ALERTS):
 # %% helper=true
 # Helper: defines forget_runs(), start() and pages_by_night(). Run it. You need not read it.
 def forget_runs(*dag_ids):
-    for dag_id, run_id in states(*dag_ids).groupby(["dag_id", "run_id"]).groups:
-        lab.rest("PATCH", f"/dags/{dag_id}/dagRuns/{run_id}", json={"state": "failed"})
-        lab.rest("DELETE", f"/dags/{dag_id}/dagRuns/{run_id}").raise_for_status()
+    def delete_each():
+        runs = states(*dag_ids).groupby(["dag_id", "run_id"]).groups
+        for dag_id, run_id in runs:
+            lab.rest("PATCH", f"/dags/{dag_id}/dagRuns/{run_id}", json={"state": "failed"})
+            # Airflow refuses this until the run's teardown task has ended.
+            lab.rest("DELETE", f"/dags/{dag_id}/dagRuns/{run_id}")
+        return {"runs": len(runs)}
+
+    delete_each()
     for dag_id in dag_ids:
         lab.rest("PATCH", f"/dags/{dag_id}", json={"is_paused": False}).raise_for_status()
+    lab.watch(delete_each, until=lambda left: left["runs"] == 0, every=1)
     lab.pager.clear()
 
 
@@ -403,6 +410,7 @@ with DAG("stock_report"):  # the check starts each run, with a logical date at 0
         external_dag_id="load_stock",
         external_task_id="load",
         mode="reschedule",
+        timeout=12 * 3600,
     )
 
     @task
@@ -436,6 +444,7 @@ with DAG("stock_report"):
         execution_delta=timedelta(hours=4, minutes=30),
         failed_states=["failed", "upstream_failed"],
         mode="reschedule",
+        timeout=12 * 3600,
     )
 
     @task
@@ -493,6 +502,7 @@ with DAG(
         endpoint="/files/{{ params.orders }}",
         poke_interval=1,
         deferrable=True,
+        timeout=12 * 3600,
     )
 
     @task(retries=1, retry_delay=0)
@@ -555,6 +565,7 @@ with DAG(
         endpoint="/files/{{ params.orders }}",
         poke_interval=1,
         deferrable=True,
+        timeout=12 * 3600,
     )
 
     @task(retries=1, retry_delay=0)

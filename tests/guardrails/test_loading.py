@@ -212,26 +212,38 @@ def test_the_labs_have_errors_only_where_they_mean_to(airflow, tmp_path):
         pytest.skip("The labs are written for Airflow 3.")
     for entry in manifest.entries(ROOT):
         cells = notebooks.code_cells(notebooks.source(entry))
-        constants = [c.source for c in cells if "parameters" in c.metadata.get("tags", ())]
         for cell in cells:
             for dag_id, source in notebooks.dag_sources([cell]).items():
+                used = cell.source.partition("\n")[0].partition("--using")[2].split()
+                constants = [f"{name} = {notebooks.constant(entry, name)!r}" for name in used]
                 answer = "_answer" * (notebooks.ANSWER in cell.metadata)
                 file = tmp_path / f"{entry.number}_{dag_id}{answer}.py"
                 file.write_text("\n".join([*constants, source]))
     # An answer has the id of its starter.
     (tmp_path / "pyproject.toml").write_text("[tool.dag-guardrails]\nignore = ['duplicate-dag-id']")
-    errors = defaultdict(set)
-    for each in airflow.findings(".", cwd=tmp_path):
-        if each["severity"] == "error":
-            errors[each["rule"]].add(each["file"].removesuffix(".py"))
+    errors, warned = defaultdict(set), defaultdict(set)
+    for each in airflow.findings(".", "--extend-select=catchup-flood", cwd=tmp_path):
+        found = errors if each["severity"] == "error" else warned
+        found[each["rule"]].add(each["file"].removesuffix(".py"))
     assert errors == {
         "import-error": {"00_evening_stock", "08_matrix", "08_nested", "08_capped_users"},
         "sensor-ineffective-timeout": {"07_price_changes", "07_trials"},
-        "sensor-no-timeout": {"07_price_changes", "07_trials"},
+        "sensor-no-timeout": {"07_daily_feed", "07_price_changes", "07_trials", "18_report"},
         "expand-too-large": {"14_blast"},
         "expand-unbounded": {
             *("08_announce", "08_blast", "08_newsletter", "08_win_back"),
-            "14_old_faithful",
+            "14_shop_report",
         },
         "top-level-network": {"09_reorder", "09_reorder_report"},
+        "empty-data-interval": {"16_nightly"},
+        "external-task-never-matches": {"18_report"},
     }
+    # A rule finds the fault in a lab's starter, and nothing in the answer.
+    for rule, starter in [
+        ("empty-data-interval", "16_load_payments"),
+        ("hidden-failure", "18_morning_report"),
+        ("unstable-dag", "19_batches"),
+    ]:
+        assert (starter in warned[rule], f"{starter}_answer" in warned[rule]) == (True, False)
+    assert "16_no_setting" in warned["catchup-flood"]
+    assert "18_hourly_load" in warned["unbounded-run"]
