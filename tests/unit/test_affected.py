@@ -137,7 +137,18 @@ def test_labs_come_in_course_order_with_the_first_path_that_picked_them(course):
         ("labs = 1", STEMS),
         ("not TOML", STEMS),
     ],
-    ids=["comment", "order", "entry", "added", "removed", "setting", "empty", "number", "damaged"],
+    ids=[
+        "comment",
+        "order",
+        "entry",
+        "added",
+        "removed",
+        "setting",
+        "route",
+        "empty",
+        "number",
+        "damaged",
+    ],
 )
 def test_the_manifest_picks_the_labs_whose_entries_changed(course, before, wanted):
     entries = affected.changed_entries(before, MANIFEST)
