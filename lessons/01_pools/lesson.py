@@ -1028,7 +1028,8 @@ print(lab.triage("dag-triage why month_to_date").stdout)
 
 # %% [markdown] folded=true
 # dag-triage finds the deadlock, and says how to end it. Mark the newer run as failed, so that the older run can start.
-# Then clear the newer run. The next cell does both.
+# Then clear the newer run. The next cell does both. It can leave out the pause, because this DAG has no later run.
+# **If later days are waiting, pause the DAG first.** Otherwise they can start too early, as [lab 17](17_backfills.ipynb) shows.
 
 # %% [markdown]
 # The next cell changes the runs through the REST API. Before and after, it prints dag-triage's exit code, which a script can test:
