@@ -3,7 +3,7 @@ ARG BASE_IMAGE=debian:12-slim
 FROM ${BASE_IMAGE}
 
 COPY docker/install-packages docker/packages.txt /opt/build/
-RUN sh /opt/build/install-packages git procps python3-venv socat tini $(cat /opt/build/packages.txt) \
+RUN sh /opt/build/install-packages procps python3-venv socat tini $(cat /opt/build/packages.txt) \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
 # Under the home folder, which a dev container hands over when it changes the user's id.

@@ -132,7 +132,8 @@ def _sweep(found: Forecast) -> Iterator[Part]:
     yield Heading(f"Other sizes of {found.question.sweep.pool}")
     longest = max((point.run_seconds.p95 for point in found.sweep if point.run_seconds), default=0)
     bars = [
-        f"  {pool.slots:>5,} slots  {'█' * max(round(_BAR * seconds.p95 / longest), 1):<{_BAR}}  "
+        f"  {phrases.count(pool.slots, 'slot'):>11}  "
+        f"{'█' * max(round(_BAR * seconds.p95 / longest), 1):<{_BAR}}  "
         + phrases.seconds(seconds.p95)
         for pool, seconds in found.sweep
         if seconds and longest
