@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from labkit._errors import DagImportError, LabError, StackBusyError, StackError
 
 if TYPE_CHECKING:
+    from labkit._course.drills.practice import Drills
     from labkit._course.incident import Incident
     from labkit._course.lab import Lab, connect, start
     from labkit._course.verdict import Verdict
@@ -30,6 +31,7 @@ __all__ = [
     "BillingApi",
     "DagFolder",
     "DagImportError",
+    "Drills",
     "GitRepository",
     "Guardrails",
     "Incident",
@@ -56,6 +58,7 @@ _HOMES = {
     "Airflow2": "_notebook.airflow2",
     "BillingApi": "_notebook.mocks",
     "DagFolder": "_notebook.dag_folder",
+    "Drills": "_course.drills.practice",
     "GitRepository": "_notebook.git_repository",
     "Guardrails": "_notebook.guardrails",
     "Incident": "_course.incident",

@@ -16,7 +16,7 @@ from labkit._stack.workspace import MANIFEST
 
 GUARDRAILS = "guardrails/src/"
 #: `verify` reads nothing in these folders.
-_UNREAD = ("docs/", "tests/", "benchmarks/", "book/", "seat/", ".github/workflows/")
+_UNREAD = ("docs/", "drills/", "tests/", "benchmarks/", "book/", "seat/", ".github/workflows/")
 #: Nor these files, at the top of a lab's folder.
 _UNREAD_IN_A_LAB = ("answers.toml", "test_judges.py", "what_if.py")
 _INSTEAD = "or leave out --changed and name the labs."

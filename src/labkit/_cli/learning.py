@@ -11,6 +11,7 @@ import typer
 
 from labkit._cli.console import LabArgument, out, table
 from labkit._course import manifest, workbook
+from labkit._course.drills import choosing
 from labkit._course.progress import Standing, next_step
 from labkit._errors import LabError
 from labkit._stack.workspace import Workspace
@@ -49,6 +50,9 @@ def progress(
     standings = workbook.progress(root).standings(root)
     rows = [(f"{each.lab.number} {each.lab.title}", *each.row) for each in standings]
     out.print(table(["Lab", *Standing.HEADINGS], rows))
+    drills = choosing.standings(root)
+    solved, ready = sum(d.seconds is not None for d in drills), sum(d.ready for d in drills)
+    out.print(f"Drills: {solved} of {len(drills)} solved. You have passed the labs for {ready}.")
     out.print(next_step(standings), style="bold")
 
 

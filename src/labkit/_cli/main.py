@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from labkit._cli import authoring, learning, operating, review, seat, teaching
+from labkit._cli import authoring, drills, learning, operating, review, seat, teaching, tools
 from labkit._cli.console import err
 from labkit._errors import LabError
 
@@ -21,6 +21,9 @@ for command in (
     operating.logs,
     operating.doctor,
     operating.down,
+    tools.task_log,
+    tools.sql,
+    tools.rest,
     learning.init,
     learning.progress,
     review.review,
@@ -34,6 +37,8 @@ for command in (
     authoring.lock,
 ):
     app.command(cls=teaching.DemoCommand if command is teaching.demo else None)(command)
+app.command(context_settings=tools.AS_TYPED)(tools.airflow)
+app.add_typer(drills.app, name="drill")
 app.command(hidden=True)(seat.seat)
 
 

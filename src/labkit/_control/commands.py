@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from labkit._control import stack_files
 from labkit._errors import LabError
 from labkit._stack.changes import Settings
+from labkit._stack.runtime import Result
 from labkit._stack.stack import Stack
 from labkit._stack.steps import last_lines
 
@@ -68,3 +69,11 @@ def airflow(
     # The quick settings would hide a given one that has an old name.
     tuning = ["env", "STACK_TUNING=stock"] if given else []
     return run(stack, service, [*tuning, "sh", "-c", _LAUNCH, launcher, *arguments], name=command)
+
+
+def airflow_as_typed(stack: Stack, arguments: Sequence[str]) -> Result:
+    """With the scheduler's settings, so that a command sees the executor that is in use."""
+    settings = stack.changes.settings("scheduler")
+    stack_files.write(stack, "lab/cli.json", json.dumps(settings))
+    command = ["sh", "-c", _LAUNCH, "cli", *arguments]
+    return stack.runtime.execute(stack_files.HOST, command, _QUIET)

@@ -81,7 +81,7 @@ class DagFiles:
         self.saved_at[dag_id] = since
         try:
             stack_files.write(self._clients.stack, f"{FOLDER}/{filename}", header + source)
-            found = self._await_parse(filename, since)
+            found = self.await_parse(filename, since)
         except KeyboardInterrupt:
             # Its result could otherwise be taken for that of the next text saved under this name.
             self._metadata.disconnect()
@@ -178,7 +178,8 @@ class DagFiles:
             self._clients.airflow.delete(route("dags", row["dag_id"]))
         self._execute("find", FOLDER, "-mindepth", "1", "-name", filename or "*", "-delete")
 
-    def _await_parse(self, filename: str, since: datetime) -> list[str]:
+    def await_parse(self, filename: str, since: datetime) -> list[str]:
+        """The DAGs of a file that was written after `since`, as soon as Airflow has parsed it."""
         ended: datetime | None = None
         next_look, confirmations = 2.0, 0
         for elapsed in ticks(PARSE_SECONDS, every=0.05):

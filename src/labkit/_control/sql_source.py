@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from itertools import accumulate
 from typing import Any
 
@@ -80,7 +79,7 @@ def record(
     for stint in stints:
         # The log has no event for a try that was ended from outside.
         stint["end"] = stint["end"] or max(ended.get(_identity(stint)) or read_at, stint["start"])
-    calls = (Call(*(call[field.name] for field in fields(Call))) for call in seen["calls"])
+    calls = map(Call.of, seen["calls"])
     return Record(
         began=began,
         read_at=read_at,

@@ -43,12 +43,16 @@ class StackLock:
     @contextlib.contextmanager
     def as_owner(self) -> Iterator[None]:
         with self.alone():
-            if self._note.read().get("token") != self._identity["token"]:
+            if self.token() != self._identity["token"]:
                 raise StackBusyError(
                     f"Since this notebook's set-up cell ran, {self._owner()} has taken over the "
                     "stack. Run the set-up cell again, then the cells of the section you are in."
                 )
             yield
+
+    def token(self) -> str | None:
+        """It changes each time that someone takes the stack over."""
+        return self._note.read().get("token")
 
     def _owner(self) -> str:
         return str(self._note.read().get("tenant", "another notebook"))

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from labkit._control import stack_files
-from labkit._course import manifest, workbook
+from labkit._course import learner_files, manifest, workbook
 from labkit._errors import LabError
 from labkit._stack.stack import MAIN, Stack
 
@@ -94,7 +93,11 @@ class IncidentFolder:
                 f"The folder dags has {len(helpers)} helper files, and the limit is {MAX_HELPERS}. "
                 "Move out those that no DAG uses."
             )
-        return {name: _read(self.path, name) for name in (*FILES, *helpers)}
+        advice = (
+            f"For a clean copy of all the files, rename the folder {self.path.name} and run the "
+            "cell that calls `lab.incident`."
+        )
+        return {name: learner_files.read(self.path, name, advice) for name in (*FILES, *helpers)}
 
     def postmortem(self) -> str:
         right, parts = platform(self._root, []), []
@@ -114,22 +117,6 @@ def _made(folder: Path, files: Mapping[str, str]) -> Path:
     """A folder that is there is never touched."""
     if not folder.exists():
         draft = folder.with_name(f".{folder.name}.new")
-        for name, text in files.items():
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).write_text(text, "utf-8")
+        learner_files.write(draft, files)
         draft.rename(folder)
     return folder
-
-
-def _read(folder: Path, name: str) -> str:
-    try:
-        if (folder / name).stat().st_size > stack_files.MAX_BYTES:
-            raise LabError(f"{name} is larger than {stack_files.MAX_BYTES:,} bytes. Shorten it.")
-        return (folder / name).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise LabError(f"{name} is not UTF-8 text. Save it again in that encoding.") from None
-    except OSError as error:
-        raise LabError(
-            f"Cannot read {name}: {error.strerror}. For a clean copy of all the files, rename "
-            f"the folder {folder.name} and run the cell that calls `lab.incident`."
-        ) from None

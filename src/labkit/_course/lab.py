@@ -14,6 +14,7 @@ from labkit._control.context import Context
 from labkit._control.live_output import is_being_stored, someone_is_watching
 from labkit._course import lessons, manifest, notebooks, quiz, workbook
 from labkit._course.checking.check_context import CheckContext
+from labkit._course.drills.practice import Drills
 from labkit._course.exercise import Exercise, Repair
 from labkit._course.incident import Incident
 from labkit._course.incident_folder import IncidentFolder
@@ -70,6 +71,7 @@ class Lab(Session):
         self._lesson = CheckContext(self, entry, context, self._runner) if entry else None
         self._hints_shown: Counter[str] = Counter()
         stack = context.clients.stack
+        self.drill = Drills(stack)
         is_learners = stack.name == MAIN and not is_being_stored()
         self._progress = workbook.progress(stack.workspace.root) if is_learners else None
         self._predictor: Predictor | None = None

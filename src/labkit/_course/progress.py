@@ -15,7 +15,14 @@ from labkit._stack.workspace import STATE_FORMAT, StateFile
 
 Section = Literal["predictions", "quizzes"]
 #: Each key of the file, and the type of its entries.
-_SECTIONS = {"passed": str, "attempts": int, "hints": int, "predictions": dict, "quizzes": dict}
+_SECTIONS = {
+    "passed": str,
+    "attempts": int,
+    "hints": int,
+    "predictions": dict,
+    "quizzes": dict,
+    "drills": dict,
+}
 _FIX = "Put back a copy of it, or rename it to start the record again. Your notebooks are safe."
 _LOCK_SECONDS = 10
 
@@ -96,6 +103,23 @@ class Progress:
         """The latest review is the one that is kept."""
         with self._changing(section) as answers:
             answers.setdefault(f"{lab.name}/{name}", {})["right_in_review"] = right
+
+    def add_drill_start(self, name: str) -> None:
+        with self._changing("drills") as drills:
+            drills[name] = {"attempts": 0, "hints": 0} | drills.get(name, {}) | {"started": _now()}
+
+    def add_drill_hints(self, name: str, shown: int) -> None:
+        with self._changing("drills") as drills:
+            drill = drills.setdefault(name, {})
+            drill["hints"] = max(drill.get("hints", 0), shown)
+
+    def add_drill_attempt(self, name: str, solved_in_seconds: int | None) -> None:
+        """The first solution is the one that is kept."""
+        with self._changing("drills") as drills:
+            drill = drills.setdefault(name, {})
+            drill["attempts"] = drill.get("attempts", 0) + 1
+            if solved_in_seconds is not None and "solved" not in drill:
+                drill |= {"solved": _now(), "seconds": solved_in_seconds}
 
     def prediction(self, lab: manifest.Entry, name: str) -> Value | None:
         return self.answers(lab, "predictions").get(name, {}).get("answer")

@@ -31,7 +31,7 @@ class Changes:
 
 def prepare(root: Path) -> Changes:
     """Add the labs that the learner lacks, and update those whose cells they have not changed."""
-    _protect(root / FOLDER)
+    protect(root / FOLDER)
     record, changes = _record(root), Changes()
     given, cells = (record.read().get(key, {}) for key in ("digests", "cells"))
     for lab in _handed_out(root):
@@ -40,7 +40,7 @@ def prepare(root: Path) -> Changes:
         if not copy.exists() or _digest(copy) == given.get(lab.name) != newest:
             _hand_out(lab)
         elif _cells_digest(copy) in untouched - {_cells_digest(lab.handout)}:
-            changes.updated[lab] = _new_kept_folder(lab)
+            changes.updated[lab] = new_kept_folder(lab.root, lab.stem)
             shutil.copy2(copy, changes.updated[lab])
             _hand_out(lab)
         if _has_the_current_cells(lab) or (lab.name not in given and _is_current(lab)):
@@ -87,7 +87,7 @@ def reset(lab: manifest.Entry) -> Path | None:
     home, kept = lab.root / FOLDER, None
     incidents = home.glob(f"{INCIDENT_PREFIX}*") if lab.name == "capstone" else []
     if work := [path for path in (notebook(lab), *incidents) if path.exists()]:
-        kept = _new_kept_folder(lab)
+        kept = new_kept_folder(lab.root, lab.stem)
         for path in work:
             path.rename(kept / path.name)
     prepare(lab.root)
@@ -96,7 +96,7 @@ def reset(lab: manifest.Entry) -> Path | None:
 
 def progress(root: Path) -> Progress:
     def after_change() -> None:
-        _protect(root / FOLDER)
+        protect(root / FOLDER)
         _write_front_page(root)
 
     return Progress(root / FOLDER / "progress.json", after_change)
@@ -112,9 +112,9 @@ def _hand_out(lab: manifest.Entry) -> None:
     draft.replace(notebook(lab))
 
 
-def _new_kept_folder(lab: manifest.Entry) -> Path:
-    (home := lab.root / FOLDER / "kept").mkdir(exist_ok=True)
-    name = f"{lab.stem}_{datetime.now():%Y-%m-%d_%H%M%S}_"
+def new_kept_folder(root: Path, stem: str) -> Path:
+    (home := root / FOLDER / "kept").mkdir(exist_ok=True)
+    name = f"{stem}_{datetime.now():%Y-%m-%d_%H%M%S}_"
     return Path(tempfile.mkdtemp(prefix=name, dir=home))
 
 
@@ -123,7 +123,7 @@ def _handed_out(root: Path) -> list[manifest.Entry]:
     return [lab for lab in manifest.entries(root) if lab.handout.exists()]
 
 
-def _protect(folder: Path) -> None:
+def protect(folder: Path) -> None:
     """Make the folder an empty git repository, which `git clean -fdx` in the checkout skips.
 
     These files are all that git needs, so this works where git is not installed.

@@ -51,7 +51,7 @@ class Services:
         `files` are put in `$AIRFLOW_HOME/config`, where the named services can import them.
         """
         with self._context.working() as clients:
-            plan = _plan(services)
+            plan = planned(services)
             known = list(clients.airflow.settings)
             named = {key for name in plan if name not in AIRFLOW2 for key in plan[name]}
             for key in sorted(named - {*known, "queues"}):
@@ -118,7 +118,8 @@ class Services:
             raise LabError(f"{service} has not been started. Name it in `lab.services.configure`.")
 
 
-def _plan(services: Mapping[str, Mapping[str, object]]) -> reconfigure.Plan:
+def planned(services: Mapping[str, Mapping[str, object]]) -> reconfigure.Plan:
+    """Refuses a service or a setting that this stack cannot run."""
     plan = {}
     for name, given in services.items():
         if name not in CHANGEABLE:

@@ -1,7 +1,8 @@
 """The request log, which all the HTTP mocks share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from labkit._resources.identity import OfOneTry
 
@@ -31,6 +32,10 @@ class Call(OfOneTry):
     service: str | None = None
     #: The customers whose records the answer held, or who were mailed.
     customers: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, logged: Mapping[str, Any]) -> Self:
+        return cls(*(logged[field.name] for field in fields(cls)))
 
     @property
     def from_outside(self) -> bool:
