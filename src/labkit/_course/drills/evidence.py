@@ -1,6 +1,6 @@
 """What a drill's judges read: the runs, the loaded rows, the calls and the pools."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
@@ -54,6 +54,13 @@ class Evidence:
         if task_id is None:
             return {run.state for run in self.runs if run.dag_id == dag_id}
         return {t.state for t in self.tasks if (t.dag_id, t.task_id) == (dag_id, task_id)}
+
+    def succeeded(self, dag_ids: Iterable[str]) -> bool:
+        return all(self.states(dag_id) == {"success"} for dag_id in dag_ids)
+
+    def requests(self, file: str) -> list[Call]:
+        """Those for one of the supplier's files."""
+        return [call for call in self.calls if call.method == "GET" and call.file == file]
 
     def loaded(self, feed: str, day: date) -> tuple[int, int]:
         return self.rows.get((feed, day), (0, 0))

@@ -24,7 +24,7 @@ def path(stack: Stack, name: str) -> Path:
 
 
 def hand_out(stack: Stack, name: str, files: Mapping[str, str]) -> Path | None:
-    """Returns the folder that keeps the learner's earlier files of this drill, if there were any."""
+    """Returns the folder that keeps the learner's earlier files of this drill, if any."""
     folder, kept = path(stack, name), None
     if stack.name == MAIN:
         workbook.protect(stack.workspace.root / workbook.FOLDER)

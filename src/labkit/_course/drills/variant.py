@@ -1,6 +1,7 @@
 """One drill with one seed: its names, its sizes, its dates and its files."""
 
 import difflib
+import json
 import re
 from collections.abc import Collection, Mapping
 from datetime import date, timedelta
@@ -24,6 +25,7 @@ class Variant:
         #: The first is never at fault, so that the others can wait for it.
         self.feeds = [f"feed_{team}" for team in random.sample(TEAMS, FEEDS)]
         self.first, self.culprit, self.second = self.feeds[:3]
+        self.others = [feed for feed in self.feeds if feed != self.culprit]
         self.limit = int(random.choice(choices["LIMIT"]))
         # In the past, so that nothing waits for a clock, and within the table `payments`.
         self._first_day = date(2026, 3, 1) + timedelta(days=random.randrange(90))
@@ -31,6 +33,7 @@ class Variant:
             "FIRST": self.first,
             "CULPRIT": self.culprit,
             "SECOND": self.second,
+            "FOLLOWERS": json.dumps(sorted(self.feeds[1:])),
             "LIMIT": self.limit,
             "DAY": self._first_day,
         }
@@ -45,12 +48,15 @@ class Variant:
         """The logical dates of the first nights."""
         return [self._first_day + timedelta(days=n) for n in range(nights)]
 
+    def team(self, feed: str) -> str:
+        return self.fill("__TEAM__", feed)
+
     def requests(self, feed: str, day: date) -> list[str]:
         numbers = range(1, int(self.fill("__PRODUCTS__", feed)) + 1)
         return [self.drill.request.format(feed=feed, day=day, number=n) for n in numbers]
 
     def fill(self, text: str, feed: str | None = None) -> str:
-        """Replace the placeholders. Those that differ between feeds are the culprit's by default."""
+        """Replace the placeholders, with the values of that feed or else of the culprit."""
         values = self._values[feed or self.culprit]
         return _PLACEHOLDER.sub(lambda found: str(values[found[1]]), text)
 
@@ -83,7 +89,7 @@ class Variant:
         copies: dict[str, list[str]] = {"__FEED__": self.feeds, "__FOLLOWER__": self.feeds[1:]}
         # A file for fewer feeds comes later, and replaces the general one.
         for path in sorted(folder.rglob("*.*"), key=lambda path: path.stem != "__FEED__"):
-            if path.suffix != ".pyc":
+            if path.suffix in (".py", ".sql", ".json", ".toml", ".md"):
                 for feed in copies.get(path.stem, [self.first]):
                     name = self.fill(path.relative_to(folder).as_posix(), feed)
                     files[name] = self.fill(path.read_text("utf-8"), feed)
