@@ -45,7 +45,7 @@ def test_every_seed_gives_files_that_compile_and_a_whole_debrief(drill):
 
 @EACH
 def test_a_seed_varies_the_incident_and_repeats_it(drill):
-    variants = [Variant(drill, seed) for seed in range(20)]
+    variants = [Variant(drill, seed) for seed in range(200)]
     assert len({each.culprit for each in variants}) > 4
     assert len({sorted(each.feeds).index(each.culprit) for each in variants}) == 4
     assert len({each.limit for each in variants}) > 1
