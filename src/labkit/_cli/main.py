@@ -5,7 +5,17 @@ import sys
 
 import typer
 
-from labkit._cli import authoring, drills, learning, operating, review, seat, teaching, tools
+from labkit._cli import (
+    authoring,
+    classroom,
+    drills,
+    learning,
+    operating,
+    review,
+    seat,
+    teaching,
+    tools,
+)
 from labkit._cli.console import err
 from labkit._errors import LabError
 
@@ -39,6 +49,7 @@ for command in (
     app.command(cls=teaching.DemoCommand if command is teaching.demo else None)(command)
 app.command(context_settings=tools.AS_TYPED)(tools.airflow)
 app.add_typer(drills.app, name="drill")
+app.add_typer(classroom.app, name="class")
 app.command(hidden=True)(seat.seat)
 
 

@@ -1,5 +1,6 @@
 """The commands that look after the stack: up, status, logs, doctor and down."""
 
+import contextlib
 import json
 import os
 import platform
@@ -12,6 +13,8 @@ import typer
 from filelock import Timeout
 
 from labkit._authoring.unattended import SCRATCH
+from labkit._classroom.link import Link
+from labkit._cli import classroom
 from labkit._cli.console import RuntimeChoice, RuntimeOption, out, report
 from labkit._cli.jupyter import Jupyter
 from labkit._clients.airflow import USERNAME, Airflow
@@ -37,6 +40,7 @@ def up(
         started = stack.up(runtime, report)
         report("Every service is healthy")
         _hand_out_labs(workspace)
+        classroom.resume(workspace)
         jupyter.launch()
         if smoke_test.run_one_task(stack, fresh=started):
             report("A real task ran and succeeded")
@@ -143,6 +147,8 @@ def down(
         except Timeout:
             report("A test, verify, build or demo is under way, and will stop its own stack")
         finally:
+            with contextlib.suppress(LabError):  # a damaged record must not keep JupyterLab running
+                Link(workspace).stop()
             # Last, since this command may have been typed in one of its terminals.
             Jupyter(workspace).stop()
     out.print("Stopped. Your notebooks are in workbook/.")

@@ -44,6 +44,9 @@ def start(name: str | int | None = None) -> "Lab":
     lab = Lab(context, entry)
     context.reset(live=entry is None or entry.live)
     triage_command.prepare_folder(stack, entry.histories if entry else [])
+    if entry and _is_the_learners(stack):
+        with contextlib.suppress(LabError, OSError):  # the first check reports it
+            workbook.progress(stack.workspace.root).add_visit(entry)
     if entry and stack.name == MAIN and someone_is_watching() and workbook.is_outdated(entry):
         display(Panel("A newer version of this lab exists.", workbook.how_to_update(entry), ORANGE))
     return _in_this_notebook(lab)
@@ -52,6 +55,10 @@ def start(name: str | int | None = None) -> "Lab":
 def connect() -> "Lab":
     """Join the running stack as it is, beside any notebook that has it. Nothing is reset."""
     return _in_this_notebook(Lab(Context(Stack.current(), "a connected notebook"), None))
+
+
+def _is_the_learners(stack: Stack) -> bool:
+    return stack.name == MAIN and not is_being_stored()
 
 
 def _in_this_notebook(lab: "Lab") -> "Lab":
@@ -72,8 +79,8 @@ class Lab(Session):
         self._hints_shown: Counter[str] = Counter()
         stack = context.clients.stack
         self.drill = Drills(stack)
-        is_learners = stack.name == MAIN and not is_being_stored()
-        self._progress = workbook.progress(stack.workspace.root) if is_learners else None
+        root = stack.workspace.root
+        self._progress = workbook.progress(root) if _is_the_learners(stack) else None
         self._predictor: Predictor | None = None
         if entry:
             self._predictor = Predictor(entry, self._progress, lambda: self._runner.starts)

@@ -22,6 +22,7 @@ _SECTIONS = {
     "predictions": dict,
     "quizzes": dict,
     "drills": dict,
+    "latest": str,
 }
 _FIX = "Put back a copy of it, or rename it to start the record again. Your notebooks are safe."
 _LOCK_SECONDS = 10
@@ -73,6 +74,10 @@ class Progress:
         self._file = StateFile(path, fix=_FIX)
         self._lock = path.with_name(f".{path.stem}.lock")
 
+    def add_visit(self, lab: manifest.Entry) -> None:
+        with self._changing("latest", lab=lab.name):
+            pass
+
     def add_pass(self, lab: manifest.Entry, exercise: str) -> None:
         """The first pass is the one that is kept. Any variant passes its exercise too."""
         with self._changing("passed") as passed:
@@ -80,13 +85,13 @@ class Progress:
                 passed.setdefault(f"{lab.name}/{name}", _now())
 
     def add_attempt(self, lab: manifest.Entry, exercise: str) -> None:
-        with self._changing("attempts") as attempts:
+        with self._changing("attempts", lab=lab.name, exercise=exercise) as attempts:
             key = f"{lab.name}/{exercise}"
             attempts[key] = attempts.get(key, 0) + 1
 
     def add_hints(self, lab: manifest.Entry, exercise: str, shown: int) -> None:
         """Counts the different hints that were seen, so showing one again adds nothing."""
-        with self._changing("hints") as hints:
+        with self._changing("hints", lab=lab.name, exercise=exercise) as hints:
             key = f"{lab.name}/{exercise}"
             hints[key] = max(hints.get(key, 0), shown)
 
@@ -105,17 +110,17 @@ class Progress:
             answers.setdefault(f"{lab.name}/{name}", {})["right_in_review"] = right
 
     def add_drill_start(self, name: str) -> None:
-        with self._changing("drills") as drills:
+        with self._changing("drills", drill=name) as drills:
             drills[name] = {"attempts": 0, "hints": 0} | drills.get(name, {}) | {"started": _now()}
 
     def add_drill_hints(self, name: str, shown: int) -> None:
-        with self._changing("drills") as drills:
+        with self._changing("drills", drill=name) as drills:
             drill = drills.setdefault(name, {})
             drill["hints"] = max(drill.get("hints", 0), shown)
 
     def add_drill_attempt(self, name: str, solved_in_seconds: int | None) -> None:
         """The first solution is the one that is kept."""
-        with self._changing("drills") as drills:
+        with self._changing("drills", drill=name) as drills:
             drill = drills.setdefault(name, {})
             drill["attempts"] = drill.get("attempts", 0) + 1
             if solved_in_seconds is not None and "solved" not in drill:
@@ -161,17 +166,21 @@ class Progress:
 
     def _add(self, section: Section, lab: manifest.Entry, name: str, **facts: Value) -> None:
         """The first value of each fact is the one that is kept."""
-        with self._changing(section) as answers:
+        # A learner who answers a question has left their exercise.
+        place = {"exercise": ""} if "answer" in facts else {}
+        with self._changing(section, lab=lab.name, **place) as answers:
             key = f"{lab.name}/{name}"
             answers[key] = facts | answers.get(key, {})
 
     @contextlib.contextmanager
-    def _changing(self, key: str) -> Iterator[dict[str, Any]]:
+    def _changing(self, key: str, **place: str) -> Iterator[dict[str, Any]]:
+        """`place` is where the learner is working: a lab and perhaps an exercise, or a drill."""
         # A click is handled beside the running cell, and a review in another process.
         with FileLock(self._lock, timeout=_LOCK_SECONDS):
-            section = self.read()[key]
-            yield section
-            self._file.update(**{key: section})
+            record = self.read()
+            yield record[key]
+            moved = {"latest": _moved(record["latest"], place)} if place else {}
+            self._file.update(**{key: record[key]} | moved)
             self._after_change()
 
 
@@ -186,6 +195,13 @@ def next_step(standings: list[Standing]) -> str:
         return "You have passed the core of every lab."
     exercise = next(name for name, passed in standing.core.items() if not passed)
     return f"Next: lab {standing.lab.number}, {standing.lab.title}. Its exercise is `{exercise}`."
+
+
+def _moved(latest: dict[str, str], place: dict[str, str]) -> dict[str, str]:
+    """`since` is when the learner came to this lab or drill."""
+    if all(latest.get(key) == place.get(key) for key in ("lab", "drill")):
+        return latest | place
+    return place | {"since": _now()}
 
 
 def _of_lab(section: dict[str, Any], lab: manifest.Entry) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from labkit._course import first_release, manifest
+from labkit._course.membership import WHAT_IS_SENT, Membership
 from labkit._course.progress import Progress, Standing, next_step, upcoming
 from labkit._errors import LabError
 from labkit._stack.workspace import StateFile
@@ -17,6 +18,7 @@ from labkit._stack.workspace import StateFile
 FOLDER = "workbook"
 FRONT_PAGE = f"{FOLDER}/course.md"
 RECORD = f"{FOLDER}/.handouts.json"
+PROGRESS = f"{FOLDER}/progress.json"
 INCIDENT_PREFIX = "month_end_"
 _NOTICE = "<!-- The course rewrites this page. Keep your notes in another file. -->\n"
 
@@ -95,11 +97,13 @@ def reset(lab: manifest.Entry) -> Path | None:
 
 
 def progress(root: Path) -> Progress:
-    def after_change() -> None:
-        protect(root / FOLDER)
-        _write_front_page(root)
+    return Progress(root / PROGRESS, lambda: refresh(root))
 
-    return Progress(root / FOLDER / "progress.json", after_change)
+
+def refresh(root: Path) -> None:
+    """After a change to something that the front page shows."""
+    protect(root / FOLDER)
+    _write_front_page(root)
 
 
 def _record(root: Path) -> StateFile:
@@ -176,7 +180,9 @@ def _write_front_page(root: Path) -> None:
     page = re.sub(r"\]\((?!https?:|#)", "](../", (root / "course.md").read_text("utf-8"))
     heading = "## Routes\n"
     page = page.replace("](../labs/", "](")
-    page = page.replace(heading, f"{_updates(root)}{_summary(root)}\n\n{heading}")
+    page = page.replace(
+        heading, f"{_updates(root)}{_class_notice(root)}{_summary(root)}\n\n{heading}"
+    )
     (root / FRONT_PAGE).write_text(_NOTICE + page, "utf-8")
 
 
@@ -194,9 +200,23 @@ def _updates(root: Path) -> str:
     return "\n".join(["## Newer labs", "", text, "", *lines, "", ""]) if lines else ""
 
 
+def _class_notice(root: Path) -> str:
+    """A learner on a hosted seat was joined by the instructor, and sees no terminal."""
+    try:
+        if Membership(root / FOLDER).member is None:
+            return ""
+    except LabError:  # nothing is sent, and `up` reports it
+        return ""
+    return (
+        f"## Your class\n\nYou are in a class. Your instructor's board gets {WHAT_IS_SENT} "
+        "To stop this, run `./labctl class leave` in a terminal.\n\n"
+    )
+
+
 def _summary(root: Path) -> str:
     try:
         found = progress(root).standings(root)
+        drills = progress(root).read()["drills"]
     except LabError as error:  # no reason to keep the learner from the labs
         return f"## Your progress\n\n{error}"
     step = f"**{next_step(found)}**"
@@ -210,4 +230,7 @@ def _summary(root: Path) -> str:
     columns = ["Lab", *Standing.HEADINGS]
     table = ["", f"| {' | '.join(columns)} |", "|---" * len(columns) + "|", *rows]
     reload = "This tab does not refresh itself. To see later progress, close it and open course.md."
-    return "\n".join(["## Your progress", "", step, *(table if rows else []), "", reload])
+    solved = [f"`{name}`" for name, drill in drills.items() if "solved" in drill]
+    lines = [step, *(table if rows else [])]
+    lines += ["", f"Drills solved: {', '.join(solved)}."] if solved else []
+    return "\n".join(["## Your progress", "", *lines, "", reload])
