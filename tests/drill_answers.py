@@ -6,7 +6,7 @@ import labkit
 from labkit._course import learner_files
 from labkit._course.drills import catalogue
 from labkit._course.drills.variant import Variant
-from support import ROOT
+from support import ROOT, eventually
 
 DRILLS = catalogue.drills(ROOT)
 
@@ -44,18 +44,26 @@ class Learner:
     def send(self, method, path, **body):
         return self.lab.rest(method, path, json=body or None).raise_for_status()
 
-    def clear(self, dag_id, task_id=None, only_failed=False):
+    def clear(self, dag_id, task_id=None, only_failed=False, **options):
         tasks = {"task_ids": [task_id]} if task_id else {}
         path = f"/dags/{dag_id}/clearTaskInstances"
-        self.send("POST", path, dry_run=False, only_failed=only_failed, **tasks)
+        self.send("POST", path, dry_run=False, only_failed=only_failed, **tasks, **options)
+
+    def clear_from(self, dag_id, task_id):
+        self.clear(dag_id, task_id, include_downstream=True)
 
     def clear_failed(self):
         for feed in self.variant.feeds:
             self.clear(feed, only_failed=True)
 
-    def mark(self, dag_id, task_id):
+    def mark(self, dag_id, task_id, state="success"):
         for run in self.runs(dag_id):
-            self.send("PATCH", f"{_path(run)}/taskInstances/{task_id}", new_state="success")
+            self.send("PATCH", f"{_path(run)}/taskInstances/{task_id}", new_state=state)
+
+    def see(self, dag_id, task_id, state):
+        """A person is slower than the scheduler, which would otherwise overwrite the next step."""
+        query = "SELECT state FROM task_instance WHERE (dag_id, task_id) = (%s, %s)"
+        eventually(lambda: set(self.lab.sql(query, [dag_id, task_id]).state) == {state})
 
     def mark_runs(self):
         for run in self.runs():

@@ -40,7 +40,8 @@ def sql(
 ) -> None:
     """Run a read-only query. The default database is Airflow's."""
     rows = _session().sql(query, database=database)
-    print(rows.to_string(index=False) if len(rows) else "No rows.")
+    cells = rows.convert_dtypes().astype(object).where(rows.notna(), "NULL")
+    print(cells.to_string(index=False) if len(rows) else "No rows.")
 
 
 def rest(

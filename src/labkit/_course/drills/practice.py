@@ -93,7 +93,7 @@ class Drills:
             self._state.update(
                 nights=stage.nights,
                 calls_since=stage.now(),
-                deployed=folder.read(self.folder),
+                deployed=folder.read(folder.path(self._stack, drill.name)),
                 checks=0,
                 hints=0,
                 paged_at=time.time(),
