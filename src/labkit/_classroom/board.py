@@ -43,7 +43,7 @@ def application(root: Path, room: Room, join: JoinAddress) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.include_router(_for_learners(room, join))
     app.include_router(_for_the_projector(root, room, join))
-    app.include_router(_for_the_instructor(root, room))
+    app.include_router(_for_the_instructor(root, room, join))
     # These files hold no question, answer or name.
     app.mount("/pages", StaticFiles(directory=_PAGES))
 
@@ -109,7 +109,7 @@ def _for_learners(room: Room, join: JoinAddress) -> APIRouter:
 
 
 def _for_the_projector(root: Path, room: Room, join: JoinAddress) -> APIRouter:
-    router = _protected_page("projector", room.settings.projector_token, room)
+    router = _protected_page("projector", room.settings.projector_token, room, join)
 
     @router.get("/projector/course")
     def course() -> dict[str, Any]:
@@ -150,8 +150,8 @@ def _for_the_projector(root: Path, room: Room, join: JoinAddress) -> APIRouter:
     return router
 
 
-def _for_the_instructor(root: Path, room: Room) -> APIRouter:
-    router = _protected_page("private", room.settings.private_token, room)
+def _for_the_instructor(root: Path, room: Room, join: JoinAddress) -> APIRouter:
+    router = _protected_page("private", room.settings.private_token, room, join)
 
     @router.get("/private/learners")
     async def learners() -> dict[str, Any]:
@@ -167,10 +167,12 @@ def _for_the_instructor(root: Path, room: Room) -> APIRouter:
     return router
 
 
-def _protected_page(name: str, token: str, room: Room) -> APIRouter:
+def _protected_page(name: str, token: str, room: Room, join: JoinAddress) -> APIRouter:
     """A router with the page `/NAME`. Each of its routes needs the token."""
     # A browser shares a host's cookies among its ports, and so among boards.
     cookie = f"board-{room.settings.port}-{name}"
+    # Not from the request: its scheme is http when the proxy is outside the board's container.
+    has_tls = join.board.startswith("https:")
 
     async def require_the_token(request: Request) -> None:
         if not _same(request.query_params.get("token", request.cookies.get(cookie, "")), token):
@@ -188,7 +190,7 @@ def _protected_page(name: str, token: str, room: Room) -> APIRouter:
             return FileResponse(_PAGES / f"{name}.html")
         # The room can read the address bar, so the token moves to a cookie.
         response = RedirectResponse(name, 303)
-        response.set_cookie(cookie, token, httponly=True, secure=request.url.scheme == "https")
+        response.set_cookie(cookie, token, httponly=True, secure=has_tls)
         return response
 
     return router

@@ -36,6 +36,7 @@ function present(next, title, place, keys, ...content) {
   main.className = view.kind;
   main.replaceChildren(...content);
   main.scrollTo(0, 0);
+  delete main.dataset.zoom;
   main.dataset.shows = location.hash.slice(1);
   fit();
   refresh();
@@ -80,6 +81,7 @@ function presentSlide(lab, chapters, chapter, step) {
   const before = chapter ? place(chapter - 1, chapters[chapter - 1].slides.length - 1) : contents;
   // The instructor must know when the next key shows the result.
   const reveals = slide.kind === "tally" && slides[step + 1].kind !== "question";
+  const zoomKey = content.content.querySelector("img") ? "Z zoom · " : "";
   present(
     {
       kind: slide.kind,
@@ -91,7 +93,7 @@ function presentSlide(lab, chapters, chapter, step) {
     },
     slide.title,
     `Lab ${lab.number} · ${part === "Core" ? "" : `${part} · `}${title}`,
-    `${step + 1} of ${slides.length} · → ${reveals ? "show the result" : "next"} · ← back · N next experiment · Esc contents`,
+    `${step + 1} of ${slides.length} · → ${reveals ? "show the result" : "next"} · ← back · ${zoomKey}N next experiment · Esc contents`,
     content.content,
   );
   sessionStorage.chapter = `${lab.number}/${chapter}`;
@@ -124,7 +126,7 @@ function bars(tally) {
   const raised = hands.get(view.tally) ?? [];
   const counts = tally.rows.map((row, n) => row.count + (raised[n] ?? 0));
   const total = counts.reduce((sum, count) => sum + count, 0);
-  const byHand = tally.has_choices && !tally.joined;
+  const byHand = tally.has_choices && !tally.answered;
   const cells = tally.rows.flatMap((row, n) => {
     const bar = element("div", "bar");
     bar.style.width = `${total && (100 * counts[n]) / total}%`;
@@ -136,7 +138,7 @@ function bars(tally) {
   });
   const parts = cells.length ? [element("div", "bars", ...cells)] : [];
   if (byHand) parts.push(element("p", "aside", "Ask for a show of hands. A choice's key adds one. With Shift, it removes one."));
-  else if (!cells.length) parts.push(element("p", "form", tally.joined ? "No answers yet." : "Say your number, or write it down."));
+  else if (!cells.length) parts.push(element("p", "form", "No answers yet. Say your number, or write it down."));
   return parts;
 }
 
@@ -186,6 +188,14 @@ function countHand(choice, change) {
   draw(view.latest);
 }
 
+function zoom() {
+  const picture = main.querySelector("img");
+  // A wide picture already fills the width.
+  if (!picture || picture.naturalWidth / picture.naturalHeight > main.clientWidth / main.clientHeight) return;
+  if (main.dataset.zoom === "bottom") delete main.dataset.zoom;
+  else main.dataset.zoom = main.dataset.zoom ? "bottom" : "top";
+}
+
 function move(direction) {
   if (view.kind === "menu") {
     const links = [...main.querySelectorAll("a")];
@@ -207,6 +217,7 @@ function act(event) {
   else if (["escape", "backspace"].includes(key)) go(...(view.up ?? []));
   else if (key === "j") go("join");
   else if (key === "n" && view.nextChapter) go(...view.nextChapter);
+  else if (key === "z") zoom();
   else if (key === "f") document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen();
   else if (digit) countHand(digit[1] - 1, event.shiftKey ? -1 : 1);
   else return false;
