@@ -129,6 +129,17 @@ def test_other_right_solutions_pass():
     judge(replace(GOOD, tasks=wide, pools={"api": 2 * VARIANT.limit}))
 
 
+def test_a_run_moves_when_a_task_does_and_not_when_a_sensor_pokes():
+    def with_last(**changes):
+        return replace(GOOD, tasks=last(GOOD.tasks, **changes))
+
+    poking, resting = (with_last(is_sensor=True, state=s) for s in ("running", "up_for_reschedule"))
+    assert poking.position() == resting.position() != with_last(is_sensor=True).position()
+    assert with_last(state="queued").position() != with_last(state="running").position()
+    assert with_last(state="running").is_working()
+    assert not poking.is_working()
+
+
 def finish(root, *numbers):
     for lab in (manifest.find(root, number) for number in numbers):
         for exercise in lab.core_exercises:

@@ -1,6 +1,7 @@
 """Airflow's own tools from a terminal: its CLI, its task logs, its REST API and SQL."""
 
 import json
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
 
 #: Every word goes to Airflow, including --help.
 AS_TYPED = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+_FOLD = re.compile("::(end)?group::")
 _LATEST_TRY = """
     SELECT run_id, map_index, try_number FROM task_instance
     WHERE (dag_id, task_id) = (%(dag)s, %(task)s) AND try_number > 0
+      AND start_date IS NOT NULL
       AND run_id = coalesce(%(run)s, run_id) AND map_index = coalesce(%(index)s, map_index)
-    ORDER BY start_date DESC NULLS LAST LIMIT 1"""
+    ORDER BY start_date DESC LIMIT 1"""
 
 
 def airflow(context: typer.Context) -> None:
@@ -86,8 +89,9 @@ def task_log(
     if not answer.is_success:
         raise LabError(f"Airflow has no log of try {number}: {answer.text}")
     print(f"Run {run}, map index {index}, try {number} of {last}")
-    for entry in answer.json()["content"]:
-        print(_log_line(entry))
+    # The UI makes folding sections of these lines.
+    entries = [e for e in answer.json()["content"] if not _FOLD.match(str(e.get("event")))]
+    print("\n".join(map(_log_line, entries)) or "This try has no log. --try shows an earlier one.")
 
 
 def _log_line(entry: dict[str, Any]) -> str:

@@ -12,7 +12,8 @@ _RUNS = """
     FROM dag_run ORDER BY logical_date, dag_id"""
 _TASKS = """
     SELECT dag_id, run_id, (logical_date AT TIME ZONE 'UTC')::date AS day, task_id,
-           task.state, pool, pool_slots, task.end_date AS ended
+           task.state, pool, pool_slots, task.end_date AS ended,
+           coalesce(operator LIKE '%Sensor%', false) AS is_sensor
     FROM task_instance task JOIN dag_run USING (dag_id, run_id)"""
 _ROWS = """
     SELECT loaded_by, (paid_at AT TIME ZONE 'UTC')::date AS day,
@@ -38,6 +39,7 @@ class Task:
     pool: str
     pool_slots: int
     ended: datetime | None
+    is_sensor: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class Evidence:
 
     def succeeded(self, dag_ids: Iterable[str]) -> bool:
         return all(self.states(dag_id) == {"success"} for dag_id in dag_ids)
+
+    def position(self) -> object:
+        """Changes when a run moves on. A sensor that only pokes again does not change it."""
+        tasks = {t for t in self.tasks if not t.is_sensor or t.state in ("success", "failed")}
+        return set(self.runs), tasks
+
+    def is_working(self) -> bool:
+        return any(task.state == "running" and not task.is_sensor for task in self.tasks)
 
     def requests(self, file: str) -> list[Call]:
         """Those for one of the supplier's files."""

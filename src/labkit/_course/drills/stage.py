@@ -17,8 +17,10 @@ from labkit._errors import LabError
 from labkit._notebook.session import Session
 from labkit._polling import ticks
 
-#: A drill's tasks take about 2 s, so runs in which none ends for this long are not moving.
+#: Runs in which no task's state changes for this long are not moving.
 STALL_SECONDS = 20
+#: A drill's task works for about 2 s, but on a busy machine it can take far longer to start.
+WORK_SECONDS = 90
 NIGHT_SECONDS = 300
 STEP_SECONDS = 90
 CALL_SECONDS = 2
@@ -96,10 +98,9 @@ class Stage:
             present = {(run.dag_id, run.day) for run in seen.runs}
             if due <= present and not any(run.state in UNFINISHED for run in seen.runs):
                 break
-            progress = (len(seen.runs), {task.ended for task in seen.tasks})
-            if progress != before:
-                moved_at, before = elapsed, progress
-            elif elapsed - moved_at > STALL_SECONDS:
+            if (position := seen.position()) != before:
+                moved_at, before = elapsed, position
+            elif elapsed - moved_at > (WORK_SECONDS if seen.is_working() else STALL_SECONDS):
                 break
         return seen
 
