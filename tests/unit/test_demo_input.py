@@ -4,6 +4,7 @@ import ast
 import re
 
 import pytest
+from nbformat.v4 import new_output
 
 import labkit
 from labkit._authoring import demo
@@ -77,3 +78,29 @@ def test_prose_that_assumes_a_default_goes_only_when_that_changes():
     [prose] = [c.source for c in notebooks.source(entry).cells if demo.ASSUMES in c.metadata]
     assert prose in text(demo.whole_lab(entry, [("LIMIT", "2")]))
     assert prose not in text(demo.whole_lab(entry, [("LIMIT", "3")]))
+
+
+def published(notebook, folder, *, failing=False):
+    """As if each cell had printed its number."""
+    for number, cell in enumerate(cells := notebooks.code_cells(notebook)):
+        text = "the last output" if cell is cells[-1] else f"output {number}."
+        cell.outputs = [new_output("stream", text=text)]
+    if failing:
+        cells[-1].outputs.append(new_output("error", ename="Stopped", evalue="", traceback=[]))
+    return demo.publish(notebook, folder / "demo.ipynb").read_text().partition("<body")[2]
+
+
+@pytest.mark.parametrize("swept", ["SLOTS=1,2", None])
+def test_a_page_leads_with_its_result_and_the_notebook_keeps_its_order(tmp_path, swept):
+    notebook = demo.sweep(POOLS, [], swept) if swept else demo.what_if(POOLS, [])
+    order = text(notebook)
+    page = published(notebook, tmp_path)
+    parts = ["<h1", "the last output", "The peak load equals", "highlight", "output 0."]
+    assert sorted(parts, key=page.index) == parts
+    assert page.count("The peak load equals") == 1
+    assert text(notebooks.read(tmp_path / "demo.ipynb")) == order
+
+
+def test_a_page_that_stopped_early_keeps_its_order(tmp_path):
+    page = published(demo.sweep(POOLS, [], "SLOTS=1,2"), tmp_path, failing=True)
+    assert page.index("output 0.") < page.index("the last output")

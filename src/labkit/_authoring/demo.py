@@ -1,5 +1,6 @@
 """An instructor's run of a lab with other values: the notebook to run, and what it leaves."""
 
+import copy
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,8 @@ FOLDER = "demos"
 ASSUMES = "assumes"
 #: The tag of the cells that a sweep repeats for each value. The last one sets `headline`.
 HEADLINE = "headline"
+#: Metadata of the cells with the result and its reading. The page shows them first.
+_LEADS = "leads"
 Typed = Sequence[tuple[str, str]]
 
 
@@ -46,6 +49,8 @@ def whole_lab(lab: Entry, typed: Typed) -> NotebookNode:
 def what_if(lab: Entry, typed: Typed) -> NotebookNode:
     cells = _required_what_if(lab)
     values = parameters.choose(parameters.declared(cells, lab.ranges), typed)
+    for cell in cells[_headline_cells(cells)[0] :]:
+        cell.metadata[_LEADS] = True
     return _with_values(lab, cells, values)
 
 
@@ -59,7 +64,7 @@ def sweep(lab: Entry, typed: Typed, swept: str) -> NotebookNode:
         raise parameters.refusal(cause, known)
     runs = [parameters.choose(known, [(name, text), *typed]) for text in texts]
     name = next(iter(runs[0]))
-    at = [n for n, cell in enumerate(cells) if HEADLINE in cell.metadata.get("tags", ())]
+    at = _headline_cells(cells)
     experiment, reading = [cells[n].source for n in at], cells[at[-1] + 1 :]
     cells = [*cells[: at[0]], new_code_cell("import pandas as pd\n\nheadlines = {}")]
     for value in dict.fromkeys(str(run[name]) for run in runs):
@@ -70,7 +75,10 @@ def sweep(lab: Entry, typed: Typed, swept: str) -> NotebookNode:
         f"lab.plot(results, limits=limits, title='What {name} changes: a run at each value')\n"
         "results"
     )
-    cells += [new_markdown_cell("## All the runs"), new_code_cell(summary), *reading]
+    comparison = [new_code_cell(summary), *reading]
+    for cell in comparison:
+        cell.metadata[_LEADS] = True
+    cells += [new_markdown_cell("## All the runs"), *comparison]
     return _with_values(lab, cells, runs[0])
 
 
@@ -89,9 +97,28 @@ def publish(executed: NotebookNode, path: Path) -> Path:
     exporter = HTMLExporter(
         template_name="offline", extra_template_basedirs=[str(Path(__file__).parent / "templates")]
     )
-    page, _ = exporter.from_filename(str(path))
+    resources = {"metadata": {"name": path.stem, "path": str(path.parent)}}
+    page, _ = exporter.from_notebook_node(_result_first(executed), resources)
     path.with_suffix(".html").write_text(page, "utf-8")
     return path.with_suffix(".html")
+
+
+def _result_first(executed: NotebookNode) -> NotebookNode:
+    """For the page only. The notebook keeps the order in which it can be run again."""
+    page = copy.deepcopy(executed)
+    leading = [cell for cell in page.cells if cell.metadata.get(_LEADS)]
+    outputs = [output for cell in leading for output in cell.get("outputs", ())]
+    if not outputs or any(output.output_type == "error" for output in outputs):
+        return page  # it stopped early, and the reader needs to see where
+    result = new_code_cell(outputs=outputs, metadata={"transient": {"remove_source": True}})
+    reading = [cell for cell in leading if cell.cell_type == "markdown"]
+    title, *rest = (cell for cell in page.cells if cell not in reading)
+    page.cells = [title, result, *reading, new_markdown_cell("## How it was run"), *rest]
+    return page
+
+
+def _headline_cells(cells: Sequence[NotebookNode]) -> list[int]:
+    return [n for n, cell in enumerate(cells) if HEADLINE in cell.metadata.get("tags", ())]
 
 
 def _what_if(lab: Entry) -> list[NotebookNode]:
