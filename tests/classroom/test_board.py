@@ -10,6 +10,7 @@ import socket
 import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx
@@ -115,6 +116,18 @@ def test_a_learner_who_sends_too_fast_slows_nobody_else(board):
     key = secrets.token_hex(32)
     assert any(board.send("Fast", key).status_code == 429 for _ in range(1000))
     assert board.send("Calm").status_code == 204
+
+
+def test_a_hundred_learners_join_and_answer_at_once(instructor):
+    with boards.opened(instructor, "--port", "0") as board, ThreadPoolExecutor(100) as learners:
+
+        def answer(number):
+            predictions = {"pools/no_pool": 24 if number % 4 else 16}
+            return board.send(f"Learner {number}", predictions=predictions).status_code
+
+        assert list(learners.map(answer, range(100))) == [204] * 100
+        assert board.tally(NO_POOL) == {"16": 25, "24": 75}
+        assert sorted(row["number"] for row in board.learners()) == list(range(1, 101))
 
 
 def test_a_learner_joins_predicts_and_leaves(board, learner):

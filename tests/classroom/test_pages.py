@@ -2,6 +2,7 @@
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.by import By
 
 import boards
 from labkit._authoring.ui import chromium
@@ -20,9 +21,9 @@ location.hash = place;
   await Promise.all(pictures.map((each) => each.decode()));
   while (main.matches(".tally") && !main.querySelector(".bars"))
     await new Promise((next) => setTimeout(next, 2));
-  const tooSmall = (box) => box.scrollHeight > box.clientHeight || box.scrollWidth > box.clientWidth;
+  const isCut = (box) => box.scrollHeight > box.clientHeight || box.scrollWidth > box.clientWidth;
   done({
-    cut: tooSmall(main) || tooSmall(document.querySelector("#stage")),
+    cut: isCut(main) || isCut(document.querySelector("#stage")),
     size: parseFloat(main.style.fontSize),
     picture: Math.min(720, ...pictures.map((each) => each.height)),
   });
@@ -94,6 +95,10 @@ def test_the_keyboard_presents_a_lab_and_two_learners_appear_in_its_tally(
         picture(browser, "tally")
         press(browser, Keys.PAGE_DOWN, "The run")
         picture(browser, "plot")
+        for end in (["top"], ["bottom"], []):
+            press(browser, "z", "The run")
+            zoomed = browser.find_elements(By.CSS_SELECTOR, "[data-zoom]")
+            assert [each.get_attribute("data-zoom") for each in zoomed] == end
         press(browser, Keys.RIGHT, "The output")
         press(browser, Keys.RIGHT, "The answer")
         eventually(lambda: texts(browser, "#count") == ["Right: 1 of 2"])

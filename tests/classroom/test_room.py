@@ -119,6 +119,16 @@ def test_a_failed_check_a_hint_or_the_set_up_cell_again_is_no_progress(learner):
     assert report_of(learner).seconds_since_progress < 60
 
 
+def test_the_progress_of_the_first_release_is_reported_and_kept_whole(learner):
+    released = (ROOT / "tests" / "released" / workbook.PROGRESS).read_text()
+    (learner / "workbook").mkdir()
+    (learner / workbook.PROGRESS).write_text(released)
+    passes = json.loads(released)["passed"]
+    assert {k for k, v in report_of(learner).record.exercises.items() if v.passed} == set(passes)
+    workbook.progress(learner).add_visit(POOLS)
+    assert workbook.progress(learner).read()["passed"] == passes
+
+
 def test_the_front_page_lists_only_the_solved_drills(learner):
     progress = workbook.progress(learner)
     progress.add_drill_attempt("first", None)

@@ -6,7 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from labkit import LabError
-from labkit._classroom import slides, tally
+from labkit._classroom import markup, slides, tally
 from labkit._course import manifest, notebooks, prompts
 from support import ROOT
 
@@ -60,6 +60,11 @@ def test_each_prediction_has_its_dag_question_tally_plot_and_explanation(lab):
 def test_a_dag_shows_the_constants_that_it_uses():
     first = slides.chapters(manifest.find(ROOT, "airflow2"))[0]
     assert "LIMIT = 2" in text(of_kind(first, "dag"))
+
+
+def test_code_keeps_its_text_and_indentation():
+    source = 'def f():\n    sql = """a\n       < b"""\n\n    return "</pre>"  # & more'
+    assert [text(page) for page in markup.code(f"import os\n{source}")] == [source]
 
 
 def test_a_lesson_that_has_changed_since_its_run_is_refused(checkout):

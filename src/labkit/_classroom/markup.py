@@ -17,6 +17,9 @@ from pygments.lexers import PythonLexer
 #: What one slide holds in type that the back of a room can read.
 _LINES, _COLUMNS, _PROSE_LINES, _PROSE_COLUMNS = 21, 100, 14, 80
 _IMPORT = re.compile(r"(?m)^(from \S+ import (\([^)]*\)|.*)|import .*)\n")
+_CODE_LINE = re.compile(r"(?m)^(<span[^>]*>)?( *)(.*)$")
+#: So that a long line wraps to the right of its own indentation.
+_INDENT_APART = r'<span class="line"><span>\2</span><span>\1\3</span></span>'
 _PICTURE = re.compile(r"!\[([^]]*)\]\(([^)]+)\)")
 _LINK = re.compile(r"</?a\b[^>]*>")
 _PROSE = MarkdownIt("js-default")
@@ -42,7 +45,8 @@ def code(source: str) -> list[str]:
         for block in coloured.split("\n\n")
         for piece in _join(block.split("\n"), "\n", _code_height, _LINES)
     ]
-    return [f"<pre>{page}</pre>" for page in _join(blocks, "\n\n", _code_height, _LINES)]
+    pages = _join(blocks, "\n\n", _code_height, _LINES)
+    return [f'<pre class="code">{_CODE_LINE.sub(_INDENT_APART, page)}</pre>' for page in pages]
 
 
 def printed(text: str) -> list[str]:

@@ -6,6 +6,8 @@ import { byId, element, read, repeat } from "./common.js";
 const LARGEST = { question: 46, tally: 40, answer: 36, explanation: 34, join: 44, plot: 22 };
 const USUAL = 30;
 const SMALLEST = 18;
+/** Long lines of code wrap, so that they do not make the type smaller than this. */
+const WRAPPED_CODE = 26;
 
 const main = byId("slide");
 const decks = new Map();
@@ -19,9 +21,9 @@ const go = (...parts) => (location.hash = parts.join("/"));
 
 function fit() {
   const overflows = () => main.scrollHeight > main.clientHeight || main.scrollWidth > main.clientWidth;
-  main.classList.remove("wrapped");
   for (let size = LARGEST[view.kind] ?? USUAL; size >= SMALLEST; size--) {
     main.style.fontSize = `${size}px`;
+    main.classList.toggle("wrapped", view.kind === "dag" && size <= WRAPPED_CODE);
     if (!overflows()) return;
   }
   main.classList.add("wrapped");
