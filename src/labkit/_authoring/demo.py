@@ -95,7 +95,9 @@ def publish(executed: NotebookNode, path: Path) -> Path:
             cell.source = cell.source.replace("](../", "](../../")
     nbformat.write(executed, path)
     exporter = HTMLExporter(
-        template_name="offline", extra_template_basedirs=[str(Path(__file__).parent / "templates")]
+        template_name="offline",
+        extra_template_basedirs=[str(Path(__file__).parent / "templates")],
+        exclude_output_prompt=True,
     )
     resources = {"metadata": {"name": path.stem, "path": str(path.parent)}}
     page, _ = exporter.from_notebook_node(_result_first(executed), resources)
