@@ -24,7 +24,7 @@ _STATIC_CHECKS = (
     ["lint-imports", "--no-logo"],
     ["mypy"],
     # Apart, because their files have the same name.
-    ["mypy", "--package", "lessons"],
+    ["mypy", "--package", "lessons", "--package", "drills"],
 )
 
 Labs = Annotated[
