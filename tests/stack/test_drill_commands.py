@@ -8,6 +8,7 @@ import pytest
 
 import labkit
 from labkit._clients.clients import Clients
+from labkit._control.stack_lock import StackLock
 from labkit._course.drills import catalogue
 from labkit._course.drills.variant import Variant
 from support import ROOT, eventually, labctl
@@ -38,7 +39,10 @@ def test_a_drill_is_solved_from_a_terminal(stack):
     assert "only reads" in run("sql", "DELETE FROM dag_run", code=1)
     assert '"name": "inventory_api"' in run("rest", "GET", "/pools")
     assert "404" in run("rest", "GET", "/pools/none", code=1)
-    assert "INSERT INTO loaded_payments" in run("task-log", variant.first, "load")
+    with StackLock(stack, "a check in another terminal").alone():
+        log = run("task-log", variant.first, "load")
+    assert "INSERT INTO loaded_payments" in log
+    assert "::" not in log
     assert "has started" in run("task-log", feed, "look_up", code=1)
     assert "Hint 1 of 3" in run("drill", "hint")
 
@@ -53,6 +57,7 @@ def test_a_drill_is_solved_from_a_terminal(stack):
     assert "Add --yes" in run("airflow", "tasks", "clear", feed, code=1)
     run("airflow", "tasks", "clear", feed, "--yes")
     assert "Passed" in run("drill", "check")
+    assert "Hint 2 of 3" in run("drill", "hint")
     run("drill", "stop")
     assert_empty(stack)
     debrief = run("drill", "debrief")

@@ -107,7 +107,7 @@ GOOD, FEED = good_nights(), VARIANT.feeds[-1]
     [
         ({"runs": GOOD.runs[:-1]}, f"{FEED} has no run for {DAYS[1]}"),
         ({"runs": last(GOOD.runs, state="failed")}, "has failed"),
-        ({"runs": [*GOOD.runs, DagRun(FEED, "manual", None, "queued")]}, "manual is still queued"),
+        ({"runs": [*GOOD.runs, DagRun(FEED, "manual", None, "queued")]}, "`manual` of .* queued"),
         ({"rows": GOOD.rows | {(FEED, DAYS[0]): (24, 12)}}, "12 of the 24 payments"),
         ({"rows": GOOD.rows | {(FEED, DAYS[0]): (25, 24)}}, "25 rows for the 24 payments"),
         ({"calls": last(GOOD.calls, status=499)}, "no answer to `GET /stock/"),

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 #: Every word goes to Airflow, including --help.
 AS_TYPED = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
-_FOLD = re.compile("::(end)?group::")
+#: The list of places where Airflow looked for the log, and the marks of the UI's other folds.
+_FOLDED = re.compile(
+    r"^::group::Log message source(?s:.*?)::endgroup::\n|^.*::(end)?group::.*\n", re.MULTILINE
+)
 _LATEST_TRY = """
     SELECT run_id, map_index, try_number FROM task_instance
     WHERE (dag_id, task_id) = (%(dag)s, %(task)s) AND try_number > 0
@@ -89,9 +92,8 @@ def task_log(
     if not answer.is_success:
         raise LabError(f"Airflow has no log of try {number}: {answer.text}")
     print(f"Run {run}, map index {index}, try {number} of {last}")
-    # The UI makes folding sections of these lines.
-    entries = [e for e in answer.json()["content"] if not _FOLD.match(str(e.get("event")))]
-    print("\n".join(map(_log_line, entries)) or "This try has no log. --try shows an earlier one.")
+    log = "".join(f"{_log_line(entry)}\n" for entry in answer.json()["content"])
+    print(_FOLDED.sub("", log).strip() or "This try has no log. --try shows an earlier one.")
 
 
 def _log_line(entry: dict[str, Any]) -> str:

@@ -168,7 +168,7 @@ class Session(Watching):
         if method.upper() not in HTTPMethod.__members__:
             raise LabError(f"`method` must be an HTTP method, like 'GET', and it is {method!r}.")
         require_json("json", json)
-        with self._context.working() as clients:
+        with self._context.working(only_reads=method.upper() == "GET") as clients:
             return clients.airflow.send(method, path, json=json, params=params)
 
     def cli(

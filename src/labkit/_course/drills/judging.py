@@ -20,11 +20,11 @@ def service_is_restored(seen: Evidence, variant: Variant, days: Sequence[date]) 
     problems = [_unfinished(seen, run) for run in seen.runs if run.state in UNFINISHED]
     for feed in sorted(variant.feeds):
         for day in days:
-            states = {run.state for run in seen.runs if (run.dag_id, run.day) == (feed, day)}
-            if not states:
+            runs = [run for run in seen.runs if (run.dag_id, run.day) == (feed, day)]
+            if not runs:
                 problems.append(f"{feed} has no run for {day}")
-            elif states == {"failed"}:
-                problems.append(f"the run of {feed} for {day} has failed")
+            elif all(run.state == "failed" for run in runs):
+                problems.append(f"{_name(runs[0])} has failed")
     _require_none(problems, "a successful run of each feed for each night, and no unfinished run.")
 
 
@@ -75,10 +75,17 @@ def _unfinished(seen: Evidence, run: DagRun) -> str:
     of_run = [t for t in seen.tasks if (t.dag_id, t.run_id) == (run.dag_id, run.run_id)]
     active = sorted({f"`{t.task_id}` is {t.state}" for t in of_run if t.state and not t.ended})
     tasks = f" ({', '.join(active)})" if active else ""
-    return f"the run of {run.dag_id} for {run.day or run.run_id} is still {run.state}{tasks}"
+    return f"{_name(run)} is still {run.state}{tasks}"
+
+
+def _name(run: DagRun) -> str:
+    """With both, because a scheduled run's id has the end of its interval: the next day."""
+    return f"the run `{run.run_id}` of {run.dag_id}" + (f", for {run.day}," if run.day else "")
 
 
 def _require_none(problems: Iterable[str], wanted: str) -> None:
     if found := list(problems):
-        more = f"; and {len(found) - _SHOWN} more" if len(found) > _SHOWN else ""
-        raise NotYet(seen=f"{'; '.join(found[:_SHOWN])}{more}.", wanted=wanted)
+        more = (
+            [f"{len(found) - _SHOWN} more problems"] if len(found) > _SHOWN + 1 else found[_SHOWN:]
+        )
+        raise NotYet(seen=".\nAlso: ".join([*found[:_SHOWN], *more]) + ".", wanted=wanted)

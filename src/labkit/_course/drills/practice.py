@@ -96,6 +96,7 @@ class Drills:
                 deployed=folder.read(folder.path(self._stack, drill.name)),
                 checks=0,
                 hints=0,
+                hints_used=0,
                 paged_at=time.time(),
             )
             self._record(lambda progress: progress.add_drill_start(drill.name))
@@ -141,13 +142,15 @@ class Drills:
         return self._conclude(name, failure, asked_at)
 
     def hint(self) -> Panel:
-        """Show one more hint each time."""
+        """Show one more hint each time. It counts only until you solve or stop the drill."""
         state = self._latest()
         variant = self._variant(state)
         hints = variant.drill.hints
         shown = min(state["hints"] + 1, len(hints))
         self._state.update(hints=shown)
-        self._record(lambda progress: progress.add_drill_hints(state["name"], shown))
+        if not (state["solved_at"] or state["stopped_at"]):
+            self._state.update(hints_used=shown)
+            self._record(lambda progress: progress.add_drill_hints(state["name"], shown))
         more = "Ask again for the next one." if shown < len(hints) else "There are no more."
         lines = [f"{n}. {variant.fill(hint)}" for n, hint in enumerate(hints[:shown], 1)]
         return Panel(f"Hint {shown} of {len(hints)}. {more}", "\n".join(lines))
@@ -162,7 +165,7 @@ class Drills:
                 seconds=ended - state["paged_at"],
                 solved=bool(state["solved_at"]),
                 checks=state["checks"],
-                hints=state["hints"],
+                hints=state["hints_used"],
             )
         )
 

@@ -66,6 +66,8 @@ class Stage:
             self.pause(running)
             if first:
                 self.deploy(files)
+                # The services that this has replaced are no part of the incident.
+                self._clients.metadata.write("DELETE FROM job WHERE state = 'failed'", [])
             else:
                 shipping.save_dags(self._clients, files, self.variant.feeds, self.days)
         finally:
