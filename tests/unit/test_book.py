@@ -147,7 +147,9 @@ def test_a_lab_has_all_its_plots_tables_and_verdicts(pages, entry):
     shown = [output.data for cell in cells for output in cell.outputs if "data" in output]
     html = BeautifulSoup("".join(data.get("text/html", "") for data in shown), "html.parser")
     assert len(article.select("h1")) == 1
-    assert len(article.select(".cell_output img")) == sum("image/png" in data for data in shown)
+    # The reports of dag-triage carry their plots inside their HTML.
+    plots = sum("image/png" in data for data in shown) + len(html.select("img"))
+    assert len(article.select(".cell_output img")) == plots
     for kind in ("table", "div[style] > b"):
         expected = [tag.get_text() for tag in html.select(kind)]
         assert [tag.get_text() for tag in article.select(f".cell_output {kind}")] == expected
