@@ -103,7 +103,7 @@ def _drills() -> "Drills":
 def _show(message: object) -> None:
     heading, *lines = repr(message).splitlines()
     out.print(heading, style="bold")
+    # An address or a path must stay whole, so that it can be copied.
+    text = textwrap.TextWrapper(min(out.width, 100), break_long_words=False, break_on_hyphens=False)
     for line in lines:
-        # An address or a path must stay whole, so that it can be copied.
-        options = {"break_long_words": False, "break_on_hyphens": False}
-        out.print("\n" + textwrap.fill(line, min(out.width, 100), **options))
+        out.print("\n" + text.fill(line))

@@ -30,7 +30,6 @@ def service_is_restored(seen: Evidence, variant: Variant, days: Sequence[date]) 
 
 def work_is_done_once(seen: Evidence, variant: Variant, days: Sequence[date]) -> None:
     problems = []
-    answered = Counter((call.dag_id, call.path) for call in seen.calls if call.status == 200)
     for feed in sorted(variant.feeds):
         for day in days:
             rows, payments = seen.loaded(feed, day)
@@ -38,9 +37,10 @@ def work_is_done_once(seen: Evidence, variant: Variant, days: Sequence[date]) ->
                 problems.append(f"{feed} has {payments} of the {PAYMENTS_A_DAY} payments of {day}")
             elif rows != payments:
                 problems.append(f"{feed} has {rows} rows for the {payments} payments of {day}")
-        due = Counter((feed, path) for day in days for path in variant.requests(feed, day))
+        due = Counter(path for day in days for path in variant.requests(feed, day))
+        answered = Counter(c.path for c in seen.calls if c.dag_id == feed and c.status == 200)
         if missing := due - answered:
-            problems.append(f"{feed} has no answer to `GET {next(iter(missing))[1]}` for one night")
+            problems.append(f"{feed} has no answer to `GET {next(iter(missing))}` for one night")
     _require_none(problems, "each payment loaded once by each feed, and each request answered.")
 
 

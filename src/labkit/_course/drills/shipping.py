@@ -101,6 +101,6 @@ def _below(folder: str, files: Mapping[str, str]) -> dict[str, str]:
 def _dotted(table: Mapping[str, object], prefix: str = "") -> dict[str, object]:
     flat: dict[str, object] = {}
     for key, value in table.items():
-        is_table = isinstance(value, dict)
-        flat |= _dotted(value, f"{prefix}{key}.") if is_table else {f"{prefix}{key}": value}
+        name = prefix + key
+        flat |= _dotted(value, f"{name}.") if isinstance(value, dict) else {name: value}
     return flat
