@@ -264,7 +264,7 @@ lab.ui()
 # Someone closed `db_orders` for an upgrade, and did not open it again.
 
 # %% [markdown]
-# The database's owners confirm that it is ready. dag-triage cannot change anything, and neither can a Viewer. So an administrator runs Airflow's own command.
+# The owners of the orders database confirm that `db_orders` can have slots again. dag-triage cannot change anything, and neither can a Viewer. So an administrator runs Airflow's own command.
 # Then you ask again. The exit code is 1 if a wait will not end until someone acts, and 0 if every wait will end by itself.
 
 # %%
@@ -307,12 +307,12 @@ to_split = sorted(pool["name"] for pool in pools if pool["split"])
 lab.explain("pool_to_split", " and ".join(to_split) or "neither")
 
 # %% [markdown] explains="pool_to_split"
-# In each plot, the upper part shows who held the slots, and the lower part shows how many tasks waited. The time axis shows the seconds of the clock. Both pools were full, and tasks waited in both.
+# In each plot, the upper part shows who held the slots, and the lower part shows how many tasks waited. The time axis shows clock time, not the time since the night began. Both pools were full, and tasks waited in both.
 #
 # In `warehouse`, compare *Median time* with *Median wait* for `dashboard.refresh`. It waited many times longer than it ran, while long tasks held every slot.
 # One reserved slot would remove most of that wait. In `api_inventory`, all tasks are equally long. A split would only change which of them waits.
 #
-# *Median time* is longer than the time in the table above. A task holds its slot from the state `queued`, so its start-up counts too.
+# *Median time* is longer than *Each takes* in the table at the start of this section. A task holds its slot from the state `queued`, so its start-up counts too.
 
 # %% [markdown]
 # ### Open the report
@@ -345,7 +345,7 @@ lab.explain("cost_of_the_split", "later" if change > 1.05 else "not later")
 # Read the report from the top. First, `replay` simulates the night with nothing changed, and compares that *baseline* with the real times. If its error is above 10%,
 # it refuses to predict.
 #
-# Then read the row of **every** DAG. `dashboard` no longer waits for `rebuild`. But the fourth table now waits for one of three slots, so `rebuild` takes
+# Then read the row of **every** DAG. `dashboard` no longer waits for `rebuild`. But the fourth `build_table` task now waits for one of three slots, so `rebuild` takes
 # 17 + 17 = 34 s and not 26 s, plus start-up. Its owners accept that.
 
 # %% [markdown]
@@ -470,7 +470,8 @@ lab.plot(table, title="Where did each task spend its time?")
 # - **`stock_alerts` finishes within 45 s, and `ledger` within 160 s.**
 # - **The pools that these DAGs use have at most 6 slots in total.** Assume that the database serves 6 queries at full speed.
 #
-# The command can have the options `--pool`, `--move` and `--past-pool`. To try it, run `triage(command)` in a new cell. Begin with `triage("dag-triage pools sale_night.jsonl")`.
+# The command can have the options `--pool`, `--move` and `--past-pool`. `--past-pool NAME=SLOTS` gives the size that a pool had during the history.
+# To try a command, run `triage(command)` in a new cell. Begin with `triage("dag-triage pools sale_night.jsonl")`.
 
 # %% starter="two_deadlines"
 command = "dag-triage replay sale_night.jsonl --pool db_orders=6"
@@ -518,7 +519,8 @@ lab.check("two_deadlines", answer=command)
 # ```
 #
 # 1. **Fix the root cause that `why` names,** not the pool in the ticket.
-# 2. **Export before you resize a pool.** A later export needs `--past-pool`. Begin with one day, because `export` sends at least one request for each run.
+# 2. **Export before you resize a pool.** `replay` uses one size for the whole period. If you export later, give the old size with `--past-pool`.
+#    If the period includes the resize, export only the time before it or after it. Begin with one day, because `export` sends at least one request for each run.
 # 3. **Split a pool where long tasks block short ones.** Keep the total within the resource's limit, and read the prediction for every DAG.
 # 4. **Raise a pool in small steps.** After each step, export again and compare the tasks' times. If they have grown, go back.
 #
