@@ -6,8 +6,9 @@ import os
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,6 +19,7 @@ from labkit._stack.stack import Stack
 from labkit._stack.workspace import Workspace
 
 EXIT_INCONCLUSIVE = 3
+_STACK_TESTS = "tests/stack"
 _STATIC_CHECKS = (
     ["ruff", "check"],
     ["ruff", "format", "--check"],
@@ -50,16 +52,27 @@ def test(
     if rotation:
         pytest += ["--rotation=HEAD", "--verbose"]
     root = Workspace.find().root
+    if slow:
+        raise typer.Exit(1 if _run(root, pytest).returncode else 0)
     # import-linter has to find dag-guardrails, which is not installed here.
     environment = {**os.environ, "PYTHONPATH": str(root / "guardrails" / "src")}
-    for program, *arguments in [pytest] if slow else [*_STATIC_CHECKS, pytest]:
-        report(" ".join([program, *arguments]))
-        command = [str(Path(sys.executable).with_name(program)), *arguments]
-        finished = subprocess.run(
-            command, cwd=root, env=None if program == "pytest" else environment
-        )
-        if finished.returncode != 0:
-            raise typer.Exit(1)
+    if any(_run(root, check, env=environment).returncode for check in _STATIC_CHECKS):
+        raise typer.Exit(1)
+    # The tests on the stack mostly wait for Airflow, so the others run meanwhile.
+    with ThreadPoolExecutor() as background:
+        without_stack = [*pytest, f"--ignore={_STACK_TESTS}"]
+        meanwhile = background.submit(_run, root, without_stack, capture_output=True)
+        on_stack = _run(root, [*pytest, _STACK_TESTS])
+    others = meanwhile.result()
+    print(others.stdout, others.stderr, sep="", end="")
+    if on_stack.returncode or others.returncode:
+        raise typer.Exit(1)
+
+
+def _run(root: Path, command: list[str], **options: Any) -> subprocess.CompletedProcess[str]:
+    report(" ".join(command))
+    program = str(Path(sys.executable).with_name(command[0]))
+    return subprocess.run([program, *command[1:]], cwd=root, text=True, **options)
 
 
 def verify(
